@@ -1,0 +1,39 @@
+"""Errors whose message says what is wrong, where, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CasewiseError(ValueError):
+    """A problem with the user's input or files. The command prints it without a traceback."""
+
+
+class RowError(CasewiseError):
+    """A problem in one row of a table. Whoever read the table can add the file and line."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(row, problem)
+        self.row = row
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.problem}"
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return f'"{text if len(text) <= 60 else text[:57] + "..."}"'
+
+
+def listed(values: Iterable[object], most: int = 12) -> str:
+    items = list(values)
+    shown = ", ".join(map(quoted, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> CasewiseError:
+    """The error for a name that is not among the known ones."""
+    choices = list(known)
+    close = get_close_matches(str(name), choices, n=1)
+    hint = f"Did you mean {quoted(close[0])}?" if close else f"Choose from {listed(choices)}."
+    return CasewiseError(f"There is no {what} {quoted(name)}. {hint}")

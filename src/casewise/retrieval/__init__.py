@@ -1,0 +1,1 @@
+"""Finding precedents, and what follows from them: the vote, novelty and reasons."""

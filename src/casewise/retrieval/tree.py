@@ -1,0 +1,134 @@
+"""The shape of a box tree: which cases share a leaf, and which nodes share a parent.
+
+Every node has up to `LANES` members, so one pass of SIMD arithmetic measures them all. The shape
+decides only how fast a search is. Any shape gives exact results under any weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from casewise.compiling import Array, kernel
+from casewise.similarity.lanes import LANES
+from casewise.similarity.measures import MISSING, Measures, pair_delta
+
+_SAMPLE = 48
+_MOST_LABEL_SPLITS = 64
+
+
+class Tree(NamedTuple):
+    """Inner nodes come first, each before its members, and the root is node 0."""
+
+    members: Array
+    """[node, lane]: an inner node's child or a leaf's case, or -1."""
+    order: Array
+    """The features, heaviest first: the order in which a search reads them."""
+    inner: int
+    depth: int
+
+
+def grow(coordinates: Array, labels: Array, measures: Measures, weights: Array) -> Tree:
+    """Keep labels apart, then halve the feature with the largest weighted spread at its mean."""
+    present, ranks = np.unique(labels, return_inverse=True)
+    groups = ranks if len(present) <= _MOST_LABEL_SPLITS else np.zeros_like(ranks)
+    order = np.argsort(groups, kind="stable").astype(np.int32)
+    nodes = _divide(coordinates, groups, measures, weights.astype(np.float32), order)
+    starts, stops, parents, lanes, depths = nodes.T
+    is_leaf = stops - starts <= LANES
+    numbers = np.empty(len(nodes), np.int32)
+    numbers[np.argsort(is_leaf, kind="stable")] = np.arange(len(nodes))
+    members = np.full((len(nodes), LANES), -1, np.int32)
+    members[numbers[parents[1:]], lanes[1:]] = numbers[1:]
+    places = starts[is_leaf, None] + np.arange(LANES)
+    filled = places < stops[is_leaf, None]
+    members[numbers[is_leaf]] = np.append(order, -1)[np.where(filled, places, -1)]
+    heaviest = np.argsort(-weights, kind="stable")
+    return Tree(members, heaviest, int((~is_leaf).sum()), int(depths.max()) + 1)
+
+
+@kernel
+def _divide(
+    coordinates: Array, groups: Array, measures: Measures, weights: Array, order: Array
+) -> Array:
+    """Reorder `order` so each node is a run of it. Rows: start, stop, parent, lane, depth."""
+    nodes = [(0, len(order), -1, 0, 0)]
+    scratch = np.empty_like(order)
+    edges = np.empty(LANES + 1, np.int64)
+    node = 0
+    while node < len(nodes):
+        start, stop, _, _, depth = nodes[node]
+        edges[0], edges[1], parts = start, stop, 1
+        while parts < LANES:
+            widest, priority = -1, 0
+            for part in range(parts):
+                size = edges[part + 1] - edges[part]
+                mixed = size > 1 and groups[order[edges[part]]] != groups[order[edges[part + 1] - 1]]
+                if size > LANES and size + mixed * len(order) > priority:
+                    widest, priority = part, size + mixed * len(order)
+            if widest < 0:
+                break
+            run = order[edges[widest] : edges[widest + 1]]
+            cut = _split(coordinates, groups, measures, weights, run, scratch)
+            for part in range(parts, widest, -1):
+                edges[part + 1] = edges[part]
+            edges[widest + 1] = edges[widest] + cut
+            parts += 1
+        if parts > 1:
+            for part in range(parts):
+                nodes.append((edges[part], edges[part + 1], node, part, depth + 1))
+        node += 1
+    result = np.empty((len(nodes), 5), np.int64)
+    for node in range(len(nodes)):
+        for field in range(5):
+            result[node, field] = nodes[node][field]
+    return result
+
+
+@kernel
+def _split(
+    coordinates: Array,
+    groups: Array,
+    measures: Measures,
+    weights: Array,
+    run: Array,
+    scratch: Array,
+) -> int:
+    """Put a run of cases into two sides, and return the size of the first."""
+    count = len(run)
+    if groups[run[0]] != groups[run[-1]]:
+        middle = (groups[run[0]] + groups[run[-1]]) // 2
+        cut = 0
+        while groups[run[cut]] <= middle:
+            cut += 1
+        return cut
+
+    half = count // 2
+    step = max(1, half // _SAMPLE)
+    spreads = np.zeros(len(weights), np.float32)
+    for i in range(0, half, step):
+        first, second = run[i], run[i + half]
+        for j in range(len(weights)):
+            spreads[j] += pair_delta(measures, j, coordinates[first, j], coordinates[second, j])
+    feature = 0
+    for j in range(len(weights)):
+        if spreads[j] * weights[j] > spreads[feature] * weights[feature]:
+            feature = j
+
+    total, numbers, missing = 0.0, 0, 0
+    for i in range(0, half, step):
+        for case in (run[i], run[i + half]):
+            value = coordinates[case, feature]
+            missing += value == MISSING
+            numbers += value != MISSING
+            total += value if value != MISSING else 0.0
+    pivot = MISSING if missing else total / numbers
+    cut = 0
+    for i in range(count):
+        if coordinates[run[i], feature] <= pivot:
+            run[cut] = run[i]
+            cut += 1
+        else:
+            scratch[i - cut] = run[i]
+    for i in range(cut, count):
+        run[i] = scratch[i - cut]
+    return cut if 0 < cut < count else -(-half // LANES) * LANES

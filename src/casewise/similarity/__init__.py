@@ -1,0 +1,1 @@
+"""Which columns count, and how far apart two values of each are."""

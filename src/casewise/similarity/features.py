@@ -1,0 +1,137 @@
+"""A feature, and how its cells become values: a number, or the code of a category."""
+
+import re
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from casewise.compiling import Array
+from casewise.errors import CasewiseError, RowError, quoted
+from casewise.names import value_key
+from casewise.tables.times import as_seconds, looks_like_times
+from casewise.tables.values import as_numbers
+
+NUMBER, CATEGORY, TIME = "number", "category", "time"
+
+FIRST_UNSEEN = 1 << 22
+"""Codes from here up belong to categories that were not in the training table."""
+
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    kind: str = NUMBER
+    categories: tuple[str, ...] = ()
+    """Their keys in the order of their codes, commonest first. The empty key is a missing value."""
+    keep_case: bool = False
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {key: code for code, key in enumerate(self.categories)}
+
+    def code(self, cell: object) -> int:
+        """An unseen category's code comes from its text, so that it still equals itself."""
+        key = value_key(cell, self.keep_case)
+        if (code := self._codes.get(key)) is not None:
+            return code
+        if (code := self._codes.get(_SAME_TRUTH.get(key, key))) is not None:
+            return code
+        return FIRST_UNSEEN + zlib.crc32(key.encode(errors="replace")) % (3 * FIRST_UNSEEN)
+
+    def values(self, column: pl.Series) -> Array:
+        """Numbers, with NaN for a missing one, or category codes."""
+        dtype = column.dtype
+        if self.kind == NUMBER and dtype in _READY:
+            return column.to_numpy()
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+            raise CasewiseError(f"{quoted(self.name)} holds {dtype} values, not a {self.kind}.")
+        if self.kind == CATEGORY:
+            cells, inverse = distinct_cells(column)
+            return np.array([self.code(cell) for cell in cells], np.float64)[inverse]
+        if self.kind == TIME:
+            return as_seconds(column).to_numpy()
+        if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null, pl.Duration, pl.Time):
+            return _quantity(column).cast(pl.Float64).to_numpy()
+        text = column.cast(pl.String)
+        numbers, wrong = as_numbers(text.str.to_lowercase().replace(_TRUTHS))
+        for row in wrong.arg_true().head(1):
+            problem = f"holds {quoted(text[row])}, but the case base expects a number"
+            raise RowError(row, f"{quoted(self.name)} {problem}.")
+        return numbers.to_numpy()
+
+
+_SAME_TRUTH = _TRUTHS | {digit: word for word, digit in _TRUTHS.items()}
+_READY = frozenset({pl.Int64(), pl.Float64()})
+
+
+def _quantity(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    return column.to_physical() / 1e9 if column.dtype == pl.Time else column
+
+
+def distinct_cells(column: pl.Series) -> tuple[list[object], Array]:
+    """Cells to look at once each, and which of them each row holds."""
+    if len(column) <= 64:
+        return column.to_list(), np.arange(len(column))
+    text = column.cast(pl.String)
+    cells = text.drop_nulls().unique()
+    codes = text.cast(pl.Enum(cells)).to_physical().cast(pl.Int64).fill_null(len(cells))
+    return [*cells.to_list(), None], codes.to_numpy()
+
+
+def describe(column: pl.Series, weights: Array, categorical: bool) -> Feature:
+    """The feature that a training column is."""
+    dtype = column.dtype
+    if not categorical:
+        if dtype in (pl.Date, pl.Datetime) or (dtype == pl.String and looks_like_times(column)):
+            return Feature(column.name, TIME)
+        if dtype.is_numeric() or dtype.is_temporal() or (dtype == pl.String and _is_figures(column)):
+            return Feature(column.name, NUMBER)
+    cells, inverse = distinct_cells(column)
+    keep_case = _case_matters(cells)
+    shares: dict[str, float] = defaultdict(float, {"": 0.0})
+    for cell, share in zip(cells, np.bincount(inverse, weights, len(cells)), strict=True):
+        shares[value_key(cell, keep_case)] += share
+    if len(shares) > FIRST_UNSEEN:
+        raise CasewiseError(
+            f"{quoted(column.name)} has over {FIRST_UNSEEN:,} categories. Pass it to --ignore."
+        )
+    categories = sorted(shares, key=lambda key: (-shares[key], key))
+    return Feature(column.name, CATEGORY, tuple(categories), keep_case)
+
+
+def _is_figures(text: pl.Series) -> bool:
+    """Whether text is numbers. Numbers with a few words among them are refused, not guessed at."""
+    sample = text.gather_every(max(1, len(text) // 500)).drop_nulls()
+    if 2 * sample.str.contains(r"^\W*\d[\d\W]*([eE][-+]?\d+)?\s*$").sum() <= len(sample) / 2:
+        return False
+    numbers, wrong = as_numbers(text)
+    count = numbers.count()
+    codes = text.str.contains(r"^0[\dx]").any()
+    if not count or codes or wrong.sum() > max(0.05 * count, count >= 3):
+        return False
+    if wrong.any() and numbers.n_unique() < min(count, 8) and wrong.sum() > 1:
+        return False
+    for row in wrong.arg_true().head(1):
+        raise RowError(
+            row,
+            f"{quoted(text.name)} holds {quoted(text[row])} among its numbers. "
+            "Correct the cell, or pass the column to --categorical.",
+        )
+    return True
+
+
+def _case_matters(cells: list[object]) -> bool:
+    """Whether two values differ only by capitals that no typist would vary, like ShAD and ShAd."""
+    odd: dict[str, set[str]] = defaultdict(set)
+    for cell in cells:
+        if isinstance(cell, str) and re.search("[a-z][A-Z]", cell):
+            odd[value_key(cell)].add(value_key(cell, True))
+    return any(len(spellings) > 1 for spellings in odd.values())

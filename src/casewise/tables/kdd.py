@@ -1,0 +1,26 @@
+"""The column names of KDD Cup 99 and NSL-KDD, whose files have no header."""
+
+from collections.abc import Sequence
+
+_TIME = "serror_rate srv_serror_rate rerror_rate srv_rerror_rate"
+_HOST = f"count srv_count same_srv_rate diff_srv_rate same_src_port_rate srv_diff_host_rate {_TIME}"
+
+FEATURES = [
+    *"duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent".split(),
+    *"hot num_failed_logins logged_in num_compromised root_shell su_attempted num_root".split(),
+    *"num_file_creations num_shells num_access_files num_outbound_cmds".split(),
+    *"is_host_login is_guest_login".split(),
+    *f"count srv_count {_TIME} same_srv_rate diff_srv_rate srv_diff_host_rate".split(),
+    *(f"dst_host_{name}" for name in _HOST.split()),
+]
+
+_FLAGS = {"OTH", "REJ", "RSTO", "RSTOS0", "RSTR", "S0", "S1", "S2", "S3", "SF", "SH"}
+
+
+def column_names(row: Sequence[str]) -> list[str] | None:
+    """The names for a row of either set: unlabelled, labelled, or with NSL-KDD's difficulty."""
+    if len(row) in (41, 42, 43) and (
+        row[1].casefold() in ("tcp", "udp", "icmp") or row[3].upper() in _FLAGS
+    ):
+        return [*FEATURES, "label", "difficulty"][: len(row)]
+    return None

@@ -1,0 +1,1 @@
+"""Ways to decide which features matter for which case."""
