@@ -59,7 +59,11 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
 def _appended(array: Array, more: Array) -> Array:
     """Older engines see only their own first rows, so a shared buffer can grow in place."""
     total, buffer = len(array) + len(more), array.base
-    if not isinstance(buffer, np.ndarray) or buffer.shape[1:] != array.shape[1:] or len(buffer) < total:
+    if (
+        not isinstance(buffer, np.ndarray)
+        or buffer.shape[1:] != array.shape[1:]
+        or len(buffer) < total
+    ):
         buffer = with_room((total, *array.shape[1:]), array.dtype)
         buffer[: len(array)] = array
     buffer[len(array) : total] = more
@@ -112,7 +116,9 @@ class Engine:
     tiers: tuple[Tier, ...]
 
     @classmethod
-    def of(cls, measures: Measures, cases: Cases, profiles: Array, tree: Tree | None = None) -> Self:
+    def of(
+        cls, measures: Measures, cases: Cases, profiles: Array, tree: Tree | None = None
+    ) -> Self:
         tree = tree or grow(cases.coordinates, cases.label, measures, profiles[0])
         tier = Tier.of(cases, 0, profiles, tree)
         return cls(measures, cases, profiles, int(cases.label.max()) + 1, (tier,))
@@ -139,7 +145,11 @@ class Engine:
         cases = self.cases._replace(**columns)
         profiles = self.profiles if profiles is None else profiles
         tiers = tuple(
-            replace(tier, cases=_slice(cases, tier.first, tier.first + len(tier.cases.label)), profiles=profiles)
+            replace(
+                tier,
+                cases=_slice(cases, tier.first, tier.first + len(tier.cases.label)),
+                profiles=profiles,
+            )
             for tier in self.tiers
         )
         return replace(self, cases=cases, profiles=profiles, tiers=tiers)
@@ -164,7 +174,16 @@ class Engine:
         keys = np.full((count, k), NOBODY)
         for tier in self.tiers:
             presence = tier.voters if voters else tier.everyone
-            search(tier.boxes, tier.scales, presence, tier.scope_of, self.measures, records, limits, keys)
+            search(
+                tier.boxes,
+                tier.scales,
+                presence,
+                tier.scope_of,
+                self.measures,
+                records,
+                limits,
+                keys,
+            )
         return keys
 
     def visiting_order(self, records: Array) -> Array:

@@ -86,9 +86,13 @@ def _descend(
             path[depth] = opening
             start, limit = load(presence.handicap, opening), worst >> 32
             if opening < inner:
-                found = _measure(boxes, scales, measures, record, kinds, opening, start, limit, True)
+                found = _measure(
+                    boxes, scales, measures, record, kinds, opening, start, limit, True
+                )
             else:
-                found = _measure(boxes, scales, measures, record, kinds, opening, start, limit, False)
+                found = _measure(
+                    boxes, scales, measures, record, kinds, opening, start, limit, False
+                )
             store(frames, depth, found)
             opening = -1
         distances = load(frames, depth)

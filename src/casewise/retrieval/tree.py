@@ -62,7 +62,9 @@ def _divide(
             widest, priority = -1, 0
             for part in range(parts):
                 size = edges[part + 1] - edges[part]
-                mixed = size > 1 and groups[order[edges[part]]] != groups[order[edges[part + 1] - 1]]
+                mixed = (
+                    size > 1 and groups[order[edges[part]]] != groups[order[edges[part + 1] - 1]]
+                )
                 if size > LANES and size + mixed * len(order) > priority:
                     widest, priority = part, size + mixed * len(order)
             if widest < 0:

@@ -92,7 +92,11 @@ def describe(column: pl.Series, weights: Array, categorical: bool) -> Feature:
     if not categorical:
         if dtype in (pl.Date, pl.Datetime) or (dtype == pl.String and looks_like_times(column)):
             return Feature(column.name, TIME)
-        if dtype.is_numeric() or dtype.is_temporal() or (dtype == pl.String and _is_figures(column)):
+        if (
+            dtype.is_numeric()
+            or dtype.is_temporal()
+            or (dtype == pl.String and _is_figures(column))
+        ):
             return Feature(column.name, NUMBER)
     cells, inverse = distinct_cells(column)
     keep_case = _case_matters(cells)

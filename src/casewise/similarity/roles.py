@@ -132,7 +132,9 @@ def _numbers_rows(column: pl.Series) -> bool:
         return False
     steps = column.cast(pl.Int64, strict=False).diff()
     if column.name != "column_1":
-        return bool((steps == 1).all()) and column[0] in (0, 1) and is_named("no|nr|n|#?", column.name)
+        return (
+            bool((steps == 1).all()) and column[0] in (0, 1) and is_named("no|nr|n|#?", column.name)
+        )
     return column.n_unique() >= 0.9 * len(column) and (
         column.n_unique() == len(column) or (steps >= 0).sum() >= 0.8 * len(column)
     )

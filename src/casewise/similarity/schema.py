@@ -71,7 +71,9 @@ class Schema:
         """Columns with no names are the table's, those without its label, or just its features."""
         unlabelled = [name for name in self.columns if name != self.label]
         features = [self.names[at] for at in self.table_order]
-        fitting = (names for names in (self.columns, unlabelled, features) if len(names) == len(given))
+        fitting = (
+            names for names in (self.columns, unlabelled, features) if len(names) == len(given)
+        )
         return next(fitting, given)
 
     def values(self, frame: pl.DataFrame) -> Array:
@@ -111,7 +113,9 @@ def infer(
             aside[name] = roles.IGNORED
         elif name == label:
             continue
-        elif name not in used and name not in coded and (why := roles.role(column, target, at == 0)):
+        elif (
+            name not in used and name not in coded and (why := roles.role(column, target, at == 0))
+        ):
             aside[name] = why
         else:
             features.append(describe(column, weights, name in coded))

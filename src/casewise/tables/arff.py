@@ -112,8 +112,13 @@ def _typed(text: pl.Series, attribute: _Attribute) -> pl.Series:
         declared = {value_key(value): value for value in attribute.values}
         spellings = {cell: declared.get(value_key(cell)) for cell in text.drop_nulls().unique()}
         spellings |= {value: value for value in attribute.values}
-        column = text.replace_strict(spellings, default=None, return_dtype=pl.Enum(attribute.values))
-        wrong, expected = column.is_null() & text.is_not_null(), f"one of {listed(attribute.values)}"
+        column = text.replace_strict(
+            spellings, default=None, return_dtype=pl.Enum(attribute.values)
+        )
+        wrong, expected = (
+            column.is_null() & text.is_not_null(),
+            f"one of {listed(attribute.values)}",
+        )
     else:
         pattern = re.sub("|".join(_JAVA_DATES), lambda m: _JAVA_DATES[m[0]], attribute.pattern)
         lacking = "".join(field for field in (" %m", " %d") if field[1:] not in pattern)

@@ -31,7 +31,9 @@ def as_frame(records: Records, names: Sequence[str] | None = None) -> pl.DataFra
         return _from_pandas(records)
     if isinstance(records, Mapping):
         if records and all(np.ndim(value) == 1 for value in records.values()):
-            return pl.DataFrame([as_column(str(name), list(cells)) for name, cells in records.items()])
+            return pl.DataFrame(
+                [as_column(str(name), list(cells)) for name, cells in records.items()]
+            )
         return from_dicts([records])
     if isinstance(records, list | tuple) and all(isinstance(row, Mapping) for row in records):
         return from_dicts(records)

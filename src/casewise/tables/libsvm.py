@@ -28,7 +28,8 @@ def read(source: Source) -> Iterator[Batch]:
         is_label = pl.col("row").is_first_distinct() & ~pl.col("text").str.contains(":")
         pair = pl.col("text").str.split_exact(":", 1).struct
         entries = tokens.filter(~is_label).with_columns(
-            index=pair[0].cast(pl.UInt32, strict=False), value=pair[1].cast(pl.Float64, strict=False)
+            index=pair[0].cast(pl.UInt32, strict=False),
+            value=pair[1].cast(pl.Float64, strict=False),
         )
         broken = entries.filter(pl.col("index").is_null() | pl.col("value").is_null())
         for number, token in broken.select("number", "text").head(1).rows():

@@ -111,7 +111,9 @@ class Source:
             lines = pl.DataFrame({"text": chunk.split("\n")}).with_row_index("number", first)
             yield lines.filter(pl.col("text").str.contains(r"\S"))
 
-    def batch(self, frame: pl.DataFrame, numbers: Any, unit: str = "line", sparse: bool = False) -> Batch:
+    def batch(
+        self, frame: pl.DataFrame, numbers: Any, unit: str = "line", sparse: bool = False
+    ) -> Batch:
         return Batch(frame, [(f"{self.name}, {unit}", np.asarray(numbers))], sparse)
 
     def error(self, line: int, problem: str) -> CasewiseError:

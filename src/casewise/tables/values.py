@@ -19,7 +19,9 @@ NO_NUMBER = frozenset(
 FORMULA = r"'*(?:[=+\-@].|[\t\r])"
 """How a cell starts if a spreadsheet would run it. Writers add an apostrophe; readers take it off."""
 
-_FIGURE = re.compile(r"\s*([-+−(]?[\d.,][\d.,\s'’]*([eE][-+]?\d+)?[-)]?|[-+]?(inf(inity)?|∞))\s*", re.I)
+_FIGURE = re.compile(
+    r"\s*([-+−(]?[\d.,][\d.,\s'’]*([eE][-+]?\d+)?[-)]?|[-+]?(inf(inity)?|∞))\s*", re.I
+)
 _GROUPED = {
     ".": r"^[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?$",
     ",": r"^[-+]?[1-9]\d{0,2}(?:[. '’]\d{3})+(?:,\d*)?$",

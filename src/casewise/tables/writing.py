@@ -116,7 +116,10 @@ def _workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
         sheet, row = book.add_worksheet(), 0
         sheet.freeze_panes(1, 1)
         for frame in frames:
-            for cells in [*([] if row else [frame.columns]), *_unnested(frame).fill_nan(None).rows()]:
+            for cells in [
+                *([] if row else [frame.columns]),
+                *_unnested(frame).fill_nan(None).rows(),
+            ]:
                 for column, cell in enumerate(cells):
                     as_text = isinstance(cell, str) or cell in (float("inf"), -float("inf"))
                     put = sheet.write_string if as_text else sheet.write

@@ -60,7 +60,9 @@ class Examples:
         places = fingerprints(canonical.view(np.uint64).T)
         first, mass = merge(weights, places, labels)
         count = int(labels.max()) + 1
-        return cls(features, values.take(first, 1), labels[first], mass, places[first], first, count)
+        return cls(
+            features, values.take(first, 1), labels[first], mass, places[first], first, count
+        )
 
     def __len__(self) -> int:
         return len(self.label)
@@ -126,8 +128,13 @@ def held_out(
         else:
             _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
             position = ((np.cumsum(sizes) - sizes / 2) / count)[group]
-        edges = np.linspace(0, 1, 6) if count < _FEW or groups is not None else np.array([1 - share, 1])
-        shares = [(low <= position) & (position < high) for low, high in zip(edges, edges[1:], strict=False)]
+        edges = (
+            np.linspace(0, 1, 6) if count < _FEW or groups is not None else np.array([1 - share, 1])
+        )
+        shares = [
+            (low <= position) & (position < high)
+            for low, high in zip(edges, edges[1:], strict=False)
+        ]
     leader = np.searchsorted(examples.site, examples.site)
     masks = [mask[leader] for mask in shares]
     masks = [mask for mask in masks if 0 < mask.sum() < count]
