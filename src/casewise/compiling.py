@@ -1,6 +1,7 @@
 """How kernels are compiled, and spread over threads."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_WORKER = "casewise-worker"
 
 
 def kernel(function: Function) -> Function:
     """Compile a function over arrays. It is cached on disk and runs without the GIL."""
     return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def summing(function: Function) -> Function:
+    """A `kernel` that may add floats in any order, so that its sums use SIMD."""
+    options = {"fastmath": {"reassoc", "nsz"}, "error_model": "numpy"}
+    return numba.njit(cache=True, nogil=True, **options)(function)
 
 
 def inlined(function: Function) -> Function:
@@ -23,20 +33,28 @@ def inlined(function: Function) -> Function:
 
 
 def thread_count() -> int:
-    """All the cores this process may use, or NUMBA_NUM_THREADS."""
-    return numba.config.NUMBA_NUM_THREADS
+    """All the cores this process may use, or NUMBA_NUM_THREADS. Within a worker, one."""
+    is_worker = threading.current_thread().name.startswith(_WORKER)
+    return 1 if is_worker else numba.config.NUMBA_NUM_THREADS
 
 
-def in_slices(work: Callable[[slice], Result], count: int, most: int = 8192) -> list[Result]:
-    """Run `work` on consecutive slices of `count` rows, in threads if that pays.
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Run `work` on each item. Work that is already in one of these threads starts no more.
 
     Python's threads are used rather than Numba's, which abort a process that forks or that
     calls a kernel from two threads.
     """
-    threads = thread_count()
-    step = min(most, max(256, -(-count // (4 * threads))))
-    slices = [slice(start, min(start + step, count)) for start in range(0, max(count, 1), step)]
-    if threads == 1 or len(slices) == 1:
-        return [work(rows) for rows in slices]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, slices))
+    if len(items) <= 1 or thread_count() == 1:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(thread_count(), _WORKER)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_slices(work: Callable[[slice], Result], count: int, most: int = 8192) -> list[Result]:
+    """Run `work` on consecutive slices of `count` rows, in threads if that pays."""
+    step = min(most, max(256, -(-count // (4 * thread_count()))))
+    starts = range(0, max(count, 1), step)
+    return in_threads(work, [slice(start, min(start + step, count)) for start in starts])

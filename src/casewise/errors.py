@@ -31,6 +31,10 @@ def listed(values: Iterable[object], most: int = 12) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> CasewiseError:
     """The error for a name that is not among the known ones."""
     choices = list(known)

@@ -4,13 +4,14 @@ An engine never changes: each change gives a new one that shares the rest, so re
 New cases go into a small second tree, and `merged` folds that into the first.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from casewise.compiling import Array, kernel
+from casewise.compiling import Array, in_slices, kernel
 from casewise.retrieval.index import (
     MIXED,
     Boxes,
@@ -19,10 +20,14 @@ from casewise.retrieval.index import (
     fill_boxes,
     fill_presence,
     fill_scales,
+    in_units,
 )
-from casewise.retrieval.search import NOBODY, Limits, search
+from casewise.retrieval.search import NOBODY, Limits, Queries, search
+from casewise.retrieval.terms import Weighted, terms
 from casewise.retrieval.tree import Tree, grow
 from casewise.similarity.measures import Measures
+
+Arrays = tuple[Array, ...]
 
 _ROOM = 4096
 
@@ -35,20 +40,27 @@ class Cases(NamedTuple):
     mass: Array
     """The rows that it votes for. The first of equal cases votes for all, and the others have 0."""
     profile: Array
+    year: Array
     scope: Array
     live: Array
 
     @classmethod
-    def of(cls, coordinates: Array, label: Array, mass: Array, profile: Array) -> "Cases":
+    def of(
+        cls, coordinates: Array, label: Array, mass: Array, profile: Array, year: Array
+    ) -> "Cases":
         count = len(label)
         return cls(
             coordinates,
             label.astype(np.int32),
             mass.astype(np.float64),
             profile.astype(np.int32),
+            year.astype(np.float64),
             np.zeros(count, np.int32),
             np.ones(count, np.bool_),
         )
+
+    def run(self, start: int, stop: int | None = None) -> "Cases":
+        return Cases(*(column[start:stop] for column in self))
 
 
 def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -59,12 +71,10 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
 def _appended(array: Array, more: Array) -> Array:
     """Older engines see only their own first rows, so a shared buffer can grow in place."""
     total, buffer = len(array) + len(more), array.base
-    if (
-        not isinstance(buffer, np.ndarray)
-        or buffer.shape[1:] != array.shape[1:]
-        or len(buffer) < total
-    ):
-        buffer = with_room((total, *array.shape[1:]), array.dtype)
+    fits = isinstance(buffer, np.ndarray) and buffer.shape[1:] == array.shape[1:]
+    if buffer is None or not fits or len(buffer) < total:
+        buffer = with_room((total, *array.shape[1:]), array.dtype).base
+        assert buffer is not None
         buffer[: len(array)] = array
     buffer[len(array) : total] = more
     return buffer[:total]
@@ -98,12 +108,12 @@ class Tier:
         return fill_presence(self.tree, self.cases.label, voting, self.first)
 
     @cached_property
-    def scope_of(self) -> Array:
-        return self.cases.scope if self.cases.scope.any() else self.cases.scope[:0]
+    def has_scopes(self) -> bool:
+        return bool(self.cases.scope.any())
 
-
-def _slice(cases: Cases, start: int, stop: int | None = None) -> Cases:
-    return Cases(*(column[start:stop] for column in cases))
+    @cached_property
+    def years(self) -> tuple[float, float]:
+        return np.fmin.reduce(self.cases.year), np.fmax.reduce(self.cases.year)
 
 
 @dataclass(frozen=True)
@@ -114,81 +124,95 @@ class Engine:
     """[profile, feature]: weights that sum to 1. Profile 0 is the global one."""
     label_count: int
     tiers: tuple[Tier, ...]
+    rates: Array = field(default_factory=lambda: np.zeros(0))
+    """See `Weighted`."""
 
     @classmethod
     def of(
         cls, measures: Measures, cases: Cases, profiles: Array, tree: Tree | None = None
     ) -> Self:
+        """The `tree`, if there is one already, may cover just the first cases."""
         tree = tree or grow(cases.coordinates, cases.label, measures, profiles[0])
-        tier = Tier.of(cases, 0, profiles, tree)
-        return cls(measures, cases, profiles, int(cases.label.max()) + 1, (tier,))
+        settled = int(tree.members[tree.inner :].max()) + 1
+        tier = Tier.of(cases.run(0, settled), 0, profiles, tree)
+        return cls(measures, cases, profiles, int(cases.label.max()) + 1, (tier,))._with_recent()
 
     @property
     def settled(self) -> int:
         """The number of cases in the first tree."""
         return len(self.tiers[0].cases.label)
 
+    @cached_property
+    def weighted(self) -> Weighted:
+        cases, profiles = self.cases, self.profiles
+        exposure = (profiles * self.rates).sum(axis=1) if len(self.rates) else self.rates
+        units = in_units(profiles)
+        return Weighted(cases.coordinates, cases.profile, cases.year, units, self.rates, exposure)
+
     def extended(self, more: Cases) -> Self:
         """Add cases. Only the newest engine may be extended, as they share their buffers."""
         cases = Cases(*map(_appended, self.cases, more))
-        recent = _slice(cases, self.settled)
-        tree = grow(recent.coordinates, recent.label, self.measures, self.profiles[0])
-        tiers = (self.tiers[0], Tier.of(recent, self.settled, self.profiles, tree))
         labels = max(self.label_count, int(more.label.max()) + 1)
-        return replace(self, cases=cases, label_count=labels, tiers=tiers)
+        return replace(self, cases=cases, label_count=labels)._with_recent()
+
+    def _with_recent(self) -> Self:
+        recent = self.cases.run(self.settled)
+        if not len(recent.label):
+            return self
+        tree = grow(recent.coordinates, recent.label, self.measures, self.profiles[0])
+        tier = Tier.of(recent, self.settled, self.profiles, tree)
+        return replace(self, tiers=(self.tiers[0], tier))
 
     def merged(self) -> Self:
-        return self.of(self.measures, self.cases, self.profiles)
+        return replace(self.of(self.measures, self.cases, self.profiles), rates=self.rates)
 
     def changed(self, profiles: Array | None = None, **columns: Array) -> Self:
         """The same trees with other weights, or other `mass`, `profile` or `live` for each case."""
         cases = self.cases._replace(**columns)
         profiles = self.profiles if profiles is None else profiles
-        tiers = tuple(
-            replace(
-                tier,
-                cases=_slice(cases, tier.first, tier.first + len(tier.cases.label)),
-                profiles=profiles,
-            )
-            for tier in self.tiers
-        )
-        return replace(self, cases=cases, profiles=profiles, tiers=tiers)
+        runs = [cases.run(tier.first, tier.first + len(tier.cases.label)) for tier in self.tiers]
+        tiers = [
+            replace(tier, cases=run, profiles=profiles)
+            for tier, run in zip(self.tiers, runs, strict=True)
+        ]
+        return replace(self, cases=cases, profiles=profiles, tiers=tuple(tiers))
 
     def nearest(
         self,
-        records: Array,
+        queries: Queries,
         k: int,
         *,
         voters: bool = True,
         labels: Array | None = None,
         barred: Array | None = None,
-        scopes: Array | None = None,
     ) -> Array:
         """[record, k] result keys, nearest first. See `Limits` for the filters."""
-        count = len(records)
-        limits = Limits(
-            np.ones(self.label_count, np.bool_) if labels is None else labels,
-            np.full(count, MIXED, np.int32) if barred is None else barred.astype(np.int32),
-            np.zeros((count, 0), np.int32) if scopes is None else scopes,
-        )
+        count = len(queries.years)
+        labels = np.ones(self.label_count, np.bool_) if labels is None else labels
+        barred = np.full(count, MIXED, np.int32) if barred is None else barred.astype(np.int32)
         keys = np.full((count, k), NOBODY)
-        for tier in self.tiers:
+        for tier in self.tiers if count else ():
+            scope_of = self.cases.scope[: None if tier.has_scopes else 0]
+            limits = Limits(labels, barred, scope_of, self._stretch(tier, queries.years))
             presence = tier.voters if voters else tier.everyone
-            search(
-                tier.boxes,
-                tier.scales,
-                presence,
-                tier.scope_of,
-                self.measures,
-                records,
-                limits,
-                keys,
-            )
+            index = (tier.boxes, tier.scales, presence)
+            search(*index, self.weighted, self.measures, queries, limits, keys)
         return keys
 
-    def visiting_order(self, records: Array) -> Array:
+    def _stretch(self, tier: Tier, years: Array) -> Array:
+        if not len(self.rates):
+            return self.rates
+        earliest, latest = tier.years
+        gap = np.nan_to_num(np.maximum(years - earliest, latest - years))
+        return (1 + self.weighted.exposure.max() * gap) * (1 + 1e-5)
+
+    def terms(self, queries: Queries, ids: Array) -> Array:
+        """[record, feature]: the parts, in `UNIT`s, of each record's distance to one case."""
+        return terms(self.weighted, self.measures, queries.coordinates, queries.years, ids)
+
+    def visiting_order(self, queries: Queries) -> Array:
         """An order in which like records follow one another, and so find their leaves in cache."""
-        return np.argsort(_signatures(records, self.tiers[0].tree.order))
+        return np.argsort(_signatures(queries.coordinates, self.tiers[0].tree.order))
 
 
 @kernel
@@ -205,3 +229,16 @@ def _signatures(records: Array, order: Array) -> Array:
                 signature |= (cell >> bit & 1) << (15 * bit + 14 - rank)
         signatures[row] = signature
     return signatures
+
+
+def in_order(engine: Engine, queries: Queries, work: Callable[[Queries], Arrays]) -> Arrays:
+    """Run `work` on all threads, like records together, and give its arrays in the given order."""
+    count = len(queries.years)
+    if count <= 256:
+        return work(queries)
+    order = engine.visiting_order(queries)
+    most = max(16, min(2048, (1 << 21) // max(len(engine.profiles[0]), engine.label_count)))
+    parts = in_slices(lambda rows: work(queries.take(order[rows])), count, most)
+    back = np.empty_like(order)
+    back[order] = np.arange(count)
+    return tuple(np.concatenate(column).take(back, 0) for column in zip(*parts, strict=True))

@@ -10,6 +10,7 @@ import numpy as np
 
 from casewise.compiling import Array, inlined, kernel
 from casewise.retrieval.index import MIXED, UNIT, Boxes, Presence, Scales
+from casewise.retrieval.terms import Weighted, term
 from casewise.similarity.lanes import LANES, add, lane_of, load, lowest, store, times, truncate
 from casewise.similarity.measures import Measures, delta, formula
 
@@ -19,6 +20,23 @@ NOBODY = (UNIT << 32) | 0x7FFFFFFF
 _TAKEN = 0x7FFFFFFF
 
 
+class Queries(NamedTuple):
+    """Encoded records."""
+
+    coordinates: Array
+    scopes: Array
+    """[record, any]: the scopes that the record falls in. Scope 0 holds every record."""
+    years: Array
+
+    @classmethod
+    def of(cls, coordinates: Array) -> "Queries":
+        count = len(coordinates)
+        return cls(coordinates, np.zeros((count, 0), np.int32), np.full(count, np.nan))
+
+    def take(self, rows: Array) -> "Queries":
+        return Queries(*(column.take(rows, 0) for column in self))
+
+
 class Limits(NamedTuple):
     """Which cases each record may be given."""
 
@@ -26,8 +44,10 @@ class Limits(NamedTuple):
     """[label]: whether its cases are wanted."""
     barred: Array
     """[record]: one more label that is not wanted, or `MIXED`."""
-    scopes: Array
-    """[record, any]: the scopes that the record falls in. Scope 0 holds every record."""
+    scope_of: Array
+    """[case], or empty if no case has a scope."""
+    stretch: Array
+    """[record]: the most that time can divide a distance by. Empty if it plays no part."""
 
 
 def unpack(keys: Array) -> tuple[Array, Array]:
@@ -40,24 +60,24 @@ def search(
     boxes: Boxes,
     scales: Scales,
     presence: Presence,
-    scope_of: Array,
+    cases: Weighted,
     measures: Measures,
-    records: Array,
+    queries: Queries,
     limits: Limits,
     keys: Array,
 ) -> None:
-    """Improve each record's sorted row of `keys` with the cases of one index."""
+    """Improve each record's sorted row of `keys` with the cases of one tree."""
     frames = np.empty((boxes.depth, LANES), np.int32)
     path = np.empty(boxes.depth, np.int64)
-    kinds = np.empty(records.shape[1], np.int8)
-    record = np.empty(records.shape[1], np.float32)
-    for row in range(len(records)):
+    kinds = np.empty(len(boxes.order), np.int8)
+    record = np.empty(len(boxes.order), np.float32)
+    for row in range(len(keys)):
         for j, feature in enumerate(boxes.order):
-            record[j] = records[row, feature]
+            record[j] = queries.coordinates[row, feature]
             kinds[j] = formula(measures, feature, record[j], boxes.gaps[j])
         _descend(
-            boxes, scales, presence, scope_of, measures, record, limits, keys,
-            row, kinds, frames, path,
+            boxes, scales, presence, cases, measures, queries, limits, keys,
+            row, record, kinds, frames, path,
         )  # fmt: skip
 
 
@@ -66,12 +86,13 @@ def _descend(
     boxes: Boxes,
     scales: Scales,
     presence: Presence,
-    scope_of: Array,
+    cases: Weighted,
     measures: Measures,
-    record: Array,
+    queries: Queries,
     limits: Limits,
     keys: Array,
     row: int,
+    record: Array,
     kinds: Array,
     frames: Array,
     path: Array,
@@ -80,44 +101,48 @@ def _descend(
     inner, last = len(boxes.high), keys.shape[1] - 1
     depth, opening = -1, 0
     while True:
-        worst = keys[row, last]
+        reach = keys[row, last]
+        if len(limits.stretch):
+            stretched = ((reach >> 32) + len(record)) * limits.stretch[row]
+            reach = (np.int64(min(stretched, UNIT)) << 32) | _TAKEN
+        limit = reach >> 32
         if opening >= 0:
             depth += 1
             path[depth] = opening
-            start, limit = load(presence.handicap, opening), worst >> 32
+            sums = load(presence.handicap, opening)
             if opening < inner:
-                found = _measure(
-                    boxes, scales, measures, record, kinds, opening, start, limit, True
-                )
+                sums = _measure(boxes, scales, measures, record, kinds, opening, sums, limit, True)
             else:
-                found = _measure(
-                    boxes, scales, measures, record, kinds, opening, start, limit, False
-                )
-            store(frames, depth, found)
+                sums = _measure(boxes, scales, measures, record, kinds, opening, sums, limit, False)
+            store(frames, depth, sums)
             opening = -1
         distances = load(frames, depth)
         distance = lowest(distances)
-        if distance > worst >> 32:
+        if distance > limit:
             depth -= 1
             if depth < 0:
                 return
             continue
         node, lane = path[depth], lane_of(distances, distance)
         frames[depth, lane] = _TAKEN
-        key = (np.int64(distance) << 32) | presence.first[node, lane]
-        label = presence.label[node, lane]
+        case, label = presence.first[node, lane], presence.label[node, lane]
+        key = (np.int64(distance) << 32) | case
         unwanted = label != MIXED and (label == limits.barred[row] or not limits.labels[label])
-        if key >= worst or unwanted:
+        if key >= reach or unwanted:
             continue
-        member = boxes.members[node, lane]
         if node < inner:
-            opening = member
-        elif len(scope_of) == 0 or _in_scope(scope_of[member], limits.scopes[row]):
+            opening = boxes.members[node, lane]
+        elif len(limits.scope_of) == 0 or in_scope(limits.scope_of[case], queries.scopes[row]):
+            if len(limits.stretch):
+                key = np.int64(case)
+                for j, feature in enumerate(boxes.order):
+                    aged = term(cases, measures, case, feature, record[j], queries.years[row])
+                    key += np.int64(aged) << 32
             place = last
             while place > 0 and keys[row, place - 1] > key:
                 keys[row, place] = keys[row, place - 1]
                 place -= 1
-            keys[row, place] = key
+            keys[row, place] = min(key, keys[row, place])
 
 
 @inlined
@@ -146,7 +171,7 @@ def _measure(
 
 
 @inlined
-def _in_scope(scope: int, scopes: Array) -> bool:
+def in_scope(scope: int, scopes: Array) -> bool:
     found = scope == 0
     for candidate in scopes:
         found |= candidate == scope

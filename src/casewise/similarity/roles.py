@@ -17,6 +17,7 @@ CARRIED = (ID, TIME, ADDRESS)
 _SOURCE, _TARGET = "(src|source|orig|client)", "(dst|dest|destination|resp|server)"
 _HOST = "(ip|addr|address|ipaddr|ip ?addr(ess)?|host|h)"
 SOURCE_HOST = re.compile(rf"(id |ipv[46] |ip )?{_SOURCE} ?{_HOST}|saddr|ip src|源ip|源地址")
+TARGET_PORT = re.compile(rf"(id |l4 )?{_TARGET} ?(port|p)|dport|dsport|目的端口")
 _NAMES = {
     ID: r"(.* )?(id|uid|uuid|guid)|(case|row|record|flow|sample|user)id|unnamed \d+|index|idx"
     r"|row( (no|number|names?))?|rownames|序号|编号",
@@ -30,7 +31,7 @@ _PERHAPS_LABEL = r"(.* )?class|target|y|outcome|diagnosis|species|attack|类别|
 _ABOUT_LABEL = r"difficulty( level)?|attempted category"
 _LABEL_LIKE = rf"{_PERHAPS_LABEL}|(sub ?)?category|type|family|(is )?(attack|malicious|anomaly)"
 _ADDRESS_TEXT = r"^(\d{1,3}(\.\d{1,3}){3}(:\d+)?|[0-9a-fA-F]{0,4}(:[0-9a-fA-F]{0,4}){3,7}|.*::.*)$"
-_NORMAL = ("normal", "benign", "正常")
+NORMAL = ("normal", "benign", "正常")
 
 
 def is_named(pattern: str | re.Pattern[str], name: str) -> bool:
@@ -78,7 +79,7 @@ def find_normal(labels: Sequence[str], wanted: Sequence[object] | None) -> list[
     """The labels that mean "nothing wrong": those asked for, or the one that says so."""
     by_key = {value_key(label): label for label in labels}
     if wanted is None:
-        found = [by_key[key] for key in _NORMAL if key in by_key]
+        found = [by_key[key] for key in NORMAL if key in by_key]
         if len(found) > 1:
             raise CasewiseError(
                 f"Cannot tell which label is normal. It could be {listed(found)}. "
@@ -93,14 +94,20 @@ def find_normal(labels: Sequence[str], wanted: Sequence[object] | None) -> list[
     return list(dict.fromkeys(by_key[value_key(value)] for value in wanted))
 
 
+def named_role(name: str) -> str | None:
+    """The role of an id, a time or an address, if the name says so."""
+    return next((role for role, pattern in _NAMES.items() if is_named(pattern, name)), None)
+
+
 def role(column: pl.Series, label: pl.Series | None, is_first: bool) -> str | None:
     """Why a column is no feature, or None if it is one."""
     name = column.name
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         return NESTED
-    for found, pattern in _NAMES.items():
-        if is_named(pattern, name):
-            return found
+    # Unlike a source port, a sport is a word.
+    is_game = name_key(name) == "sport" and not column.cast(pl.String).str.contains(r"\d").any()
+    if (found := named_role(name)) and not is_game:
+        return found
     if column.dtype in (pl.Date, pl.Datetime):
         return TIME
     if is_named(f"{_LABEL}|{_ABOUT_LABEL}", name):

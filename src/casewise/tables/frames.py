@@ -131,3 +131,17 @@ def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     )
     cast = [frame.cast({name: types[name] for name in frame.columns}) for frame in frames]
     return pl.concat(cast, how="diagonal")
+
+
+def beside(
+    before: list[pl.Series], given: Iterable[pl.Series], after: list[pl.Series], prefix: str
+) -> pl.DataFrame:
+    """The user's columns between ours. Any of theirs that has one of our names gets `prefix`."""
+    theirs, ours = list(given), {column.name for column in [*before, *after]}
+    taken = ours | {column.name for column in theirs}
+    for at, column in enumerate(theirs):
+        if (name := column.name) in ours:
+            while name in taken:
+                name = prefix + name
+            theirs[at] = column.alias(name)
+    return pl.DataFrame([*before, *theirs, *after])

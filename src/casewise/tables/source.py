@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -54,6 +55,14 @@ class Batch:
         """Some rows of a batch that came from one file."""
         [(place, numbers)] = self.places
         return Batch(self.frame[rows], [(place, numbers[rows])], self.sparse)
+
+    def with_zeros(self, features: Sequence[str]) -> "Batch":
+        """Give a sparse batch the features that none of its rows mentions."""
+        if not self.sparse:
+            return self
+        absent = set(filter(re.compile(r"f\d+").fullmatch, features)) - set(self.frame.columns)
+        zeros = (pl.lit(0.0).alias(name) for name in sorted(absent))
+        return Batch(self.frame.with_columns(zeros), self.places, self.sparse)
 
     @contextmanager
     def locating(self) -> Iterator[pl.DataFrame]:

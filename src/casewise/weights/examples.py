@@ -1,39 +1,19 @@
 """Training rows with their repeats merged, and splits of them that leak nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from casewise.compiling import Array, kernel
+from casewise.compiling import Array
+from casewise.similarity.equality import places, twins
 from casewise.similarity.features import Feature
 
-_FEW = 4000
+FEW = 4000
+"""Below this many distinct rows, every row is held out in turn."""
+
+FOLDS = 5
 _MOST_HELD_OUT = 20_000
-
-
-@kernel
-def fingerprints(bits: Array) -> Array:
-    """A 64-bit hash of each row of unsigned integers."""
-    hashes = np.empty(len(bits), np.uint64)
-    for row in range(len(bits)):
-        state = np.uint64(0x9E3779B97F4A7C15)
-        for j in range(bits.shape[1]):
-            state = (state ^ np.uint64(bits[row, j])) * np.uint64(0xBF58476D1CE4E5B9)
-            state = (state ^ (state >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)
-            state ^= state >> np.uint64(29)
-        hashes[row] = state
-    return hashes
-
-
-def merge(weights: Array, *keys: Array) -> tuple[Array, Array]:
-    """The first row of each distinct combination of keys, in key order, and their summed weights."""
-    order = np.lexsort(keys[::-1])
-    starts = np.zeros(len(order), np.bool_)
-    starts[:1] = True
-    for key in keys:
-        starts[1:] |= key[order[1:]] != key[order[:-1]]
-    return order[starts], np.add.reduceat(weights[order], np.flatnonzero(starts))
 
 
 @dataclass(frozen=True)
@@ -41,6 +21,9 @@ class Examples:
     """Distinct (values, label) pairs, in an order that looks random and ignores the table's."""
 
     features: tuple[Feature, ...]
+    label_count: int
+    in_time: bool
+    """Whether `group` holds times."""
     values: Array
     """[feature, example]"""
     label: Array
@@ -49,29 +32,34 @@ class Examples:
     place: Array
     """A hash of the values. Examples that differ only in label share it, and are adjacent."""
     case: Array
-    """The first row that each stands for."""
-    label_count: int
+    """The id of the first case that each stands for."""
+    year: Array
+    group: Array
+    """What validation must keep together: a hash, or a time. All 0 if there is nothing."""
 
     @classmethod
-    def of(
+    def of_rows(
         cls, features: tuple[Feature, ...], values: Array, labels: Array, weights: Array
     ) -> "Examples":
-        canonical = np.where(np.isnan(values), np.nan, values + 0.0)
-        places = fingerprints(canonical.view(np.uint64).T)
-        first, mass = merge(weights, places, labels)
-        count = int(labels.max()) + 1
-        return cls(
-            features, values.take(first, 1), labels[first], mass, places[first], first, count
-        )
+        """One for each row, with no dates or groups, to be `merged`."""
+        count, label_count = len(labels), int(labels.max()) + 1
+        columns = (values, labels.astype(np.int32), weights, places(values), np.arange(count))
+        return cls(features, label_count, False, *columns, np.full(count, np.nan), np.zeros(count))
 
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: Array) -> "Examples":
-        columns = (self.label, self.mass, self.place, self.case)
-        label, mass, place, case = (column[rows] for column in columns)
-        values = np.ascontiguousarray(self.values[:, rows])
-        return Examples(self.features, values, label, mass, place, case, self.label_count)
+        columns = [getattr(self, column.name)[..., rows] for column in fields(self)[3:]]
+        columns[0] = np.ascontiguousarray(columns[0])
+        return Examples(self.features, self.label_count, self.in_time, *columns)
+
+    def merged(self) -> "Examples":
+        """Rows in any order, as examples."""
+        first = twins(self.place, self.label)
+        kept = np.flatnonzero(first == np.arange(len(first)))
+        kept = kept[np.lexsort((self.label[kept], self.place[kept]))]
+        return replace(self, mass=np.bincount(first, self.mass, len(self))).take(kept)
 
     @cached_property
     def site(self) -> Array:
@@ -79,10 +67,14 @@ class Examples:
         return np.append(0, np.cumsum(self.place[1:] != self.place[:-1]))
 
     @cached_property
+    def together(self) -> Array:
+        """How many rows have each one's values, whatever their label."""
+        return np.bincount(self.site, self.mass)[self.site]
+
+    @cached_property
     def influence(self) -> Array:
         """How much each counts in learning. Repeats count less than distinct rows would."""
-        together = np.bincount(self.site, self.mass)[self.site]
-        influence = self.mass / np.sqrt(together)
+        influence = self.mass / np.sqrt(self.together)
         return influence / influence.mean()
 
     @cached_property
@@ -92,11 +84,9 @@ class Examples:
         ranks[order] = np.arange(len(self)) - np.searchsorted(self.label[order], self.label[order])
         return ranks
 
-    def sample(self, most: int) -> tuple["Examples", Array]:
-        """About `most` examples, thinning the largest labels only, and how many each replaces."""
+    def thinned(self, most: int) -> tuple[Array, Array]:
+        """The rows of about `most` examples, mostly sparing small labels, and what each counts."""
         sizes = np.bincount(self.label)
-        if len(self) <= most:
-            return self, np.ones(len(self))
         # Keeping the same multiple of √size thins a label of 100 times the size 10 times as much.
         low, high = 0.0, float(most)
         for _ in range(40):
@@ -105,39 +95,32 @@ class Examples:
             low, high = (middle, high) if fits else (low, middle)
         kept = np.minimum(sizes, np.ceil(low * np.sqrt(sizes)))
         rows = np.flatnonzero(self.rank_in_label < kept[self.label])
-        return self.take(rows), (sizes / np.maximum(kept, 1))[self.label[rows]]
+        counts = self.influence[rows] * (sizes / np.maximum(kept, 1))[self.label[rows]]
+        return rows, counts / counts.mean()
 
-
-def held_out(
-    examples: Examples, groups: Array | None = None, times: Array | None = None
-) -> list[Array]:
-    """Masks of the examples to hold out in turn: one for a large table, and five for a small one.
-
-    Equal rows are one example or share a place, so they are never on both sides. Nor are rows of
-    one group. With `times`, the latest rows are held out.
-    """
-    count = len(examples)
-    share = min(0.2, _MOST_HELD_OUT / count)
-    if times is not None:
-        shares = [times > np.quantile(times, 1 - share)]
-    else:
-        if groups is None:
-            sizes = np.bincount(examples.label)[examples.label]
-            offset = examples.label * 0.618 % 1
-            position = (examples.rank_in_label + offset) / sizes
+    @cached_property
+    def position(self) -> Array:
+        """From 0 to 1, such that cutting anywhere parts neither equal rows nor a group."""
+        if self.group.any():
+            _, group, sizes = np.unique(self.group, return_inverse=True, return_counts=True)
+            position = ((np.cumsum(sizes) - sizes / 2) / len(self))[group]
         else:
-            _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-            position = ((np.cumsum(sizes) - sizes / 2) / count)[group]
-        edges = (
-            np.linspace(0, 1, 6) if count < _FEW or groups is not None else np.array([1 - share, 1])
-        )
-        shares = [
-            (low <= position) & (position < high)
-            for low, high in zip(edges, edges[1:], strict=False)
-        ]
-    leader = np.searchsorted(examples.site, examples.site)
-    masks = [mask[leader] for mask in shares]
-    masks = [mask for mask in masks if 0 < mask.sum() < count]
-    if count >= _FEW and masks:
-        return [min(masks, key=lambda mask: abs(mask.mean() - share))]
-    return masks
+            sizes = np.bincount(self.label)[self.label]
+            position = (self.rank_in_label + self.label * 0.618 % 1) / sizes
+        return position[np.searchsorted(self.site, self.site)]
+
+    @cached_property
+    def fold(self) -> Array:
+        return (self.position * FOLDS).astype(np.int32)
+
+    def held_out(self) -> list[Array]:
+        """Masks of the examples to hold out in turn: five for a small table, else one.
+
+        With times, the latest rows are held out.
+        """
+        masks = [self.fold == fold for fold in range(FOLDS)]
+        masks = [mask for mask in masks if 0 < mask.sum() < len(self)]
+        if len(self) < FEW and not self.in_time:
+            return masks
+        last = self.position >= 1 - min(1 / FOLDS, _MOST_HELD_OUT / len(self))
+        return [last] if 0 < last.sum() < len(self) else masks[-1:]

@@ -1,0 +1,218 @@
+"""The case base as its users see it."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from types import EllipsisType
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from casewise.casebase import building, explanation, history, rows, teaching, verdicts
+from casewise.casebase.database import Database, drafting, refuse_to_overwrite
+from casewise.casebase.description import describe
+from casewise.casebase.keeper import Keeper
+from casewise.casebase.labels import Families, FamilySource
+from casewise.casebase.state import State
+from casewise.casebase.store import Change, Store
+from casewise.casebase.weighing import Weighing
+from casewise.errors import CasewiseError
+from casewise.tables import Batch, Records, as_frame, write
+from casewise.tables.frames import stack
+from casewise.weights.costs import CostSource
+from casewise.weights.questionnaires import Sheets
+
+Location = str | os.PathLike[str]
+
+
+def _several(values: Any) -> Any:
+    """Let one value stand for a list of one."""
+    is_many = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if is_many else values if values is None else [values]
+
+
+class CaseBase:
+    """Cases, their weights and their history. Make one with `build` or `open`.
+
+    Every call sees the changes that other threads and processes have made before it.
+    """
+
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self.weights = Weighing(keeper)
+        """Show, set and learn the weights."""
+
+    @classmethod
+    def build(
+        cls,
+        table: Records,
+        label: str | EllipsisType | None = ...,
+        normal: Sequence[object] | str | None = None,
+        path: Location | None = None,
+        *,
+        ignore: Sequence[str] = (),
+        use: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        families: FamilySource | None = None,
+        weights: str | None = None,
+        experts: Sheets | None = None,
+        costs: CostSource | None = None,
+        false_alarms: float = 0.01,
+        group_by: str | None = None,
+        time_by: str | None = None,
+        force: bool = False,
+        note: str | None = None,
+        who: str | None = None,
+    ) -> Self:
+        """Build a case base from a table, at `path` or in memory.
+
+        `label` names the label column, and `normal` the labels that mean "nothing wrong". Both are
+        found if left out; `label=None` and `normal=[]` say that there are none. `ignore` keeps
+        columns out of the similarity, `use` keeps them in, and `categorical` makes numbers codes.
+        `families` maps labels to coarser ones. `weights` names the weighting method, and `experts`
+        are filled-in questionnaires. With `costs`, a verdict is the label expected to cost least.
+        `false_alarms` is the share of normal records that may alert.
+        Validation keeps the rows of each `group_by` value together, or holds out the latest by
+        `time_by`. Only with `force` is an existing file replaced.
+        """
+        if path is not None and not force:
+            refuse_to_overwrite(path)
+        normal, ignore, use, categorical = map(_several, (normal, ignore, use, categorical))
+        recipe = building.Recipe(
+            *(label, normal, ignore, use, categorical, Families.of(families)),
+            *(weights, experts, costs, false_alarms, group_by, time_by),
+        )
+        if path is None:
+            state, chunk, frame = building.prepare(as_frame(table), recipe)
+            building.write(Store(database := Database(None)), state, chunk, frame, note, who)
+            return cls(Keeper(database, state))
+        with drafting(path, force) as draft:
+            state, chunk, frame = building.prepare(as_frame(table), recipe)
+            building.write(Store(draft), state, chunk, frame, note, who)
+        return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path)), state))
+
+    @classmethod
+    def open(cls, path: Location) -> Self:
+        return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path))))
+
+    def save(self, path: Location, *, force: bool = False) -> None:
+        """Copy the base, with its history, to a new file."""
+        with drafting(path, force) as draft, self._keeper.reading():
+            self._keeper.store.database.connection.backup(draft.connection)
+
+    def close(self) -> None:
+        self._keeper.store.database.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return int(self.state.engine.cases.live.sum())
+
+    def __repr__(self) -> str:
+        return f"<CaseBase {self._keeper.store.database.path or 'in memory'}>"
+
+    @property
+    def state(self) -> State:
+        """The newest revision. It is for casewise's own use, and may change between releases."""
+        return self._keeper.state()
+
+    def detect(self, records: Records, *, all_columns: bool = False) -> pl.DataFrame:
+        """A verdict for each record, in order, with its id, time and addresses or `all_columns`."""
+        return self._detect(records, all_columns, 0)
+
+    def _detect(self, records: Records, all_columns: bool, first_row: int) -> pl.DataFrame:
+        state = self.state
+        frame = state.schema.conform(records)
+        found = state.judge.findings(state.queries(frame))
+        along = frame.columns if all_columns else verdicts.carried(state, frame)
+        return verdicts.table(state, found, [frame[name] for name in along], first_row)
+
+    def detect_batches(
+        self, batches: Iterable[Batch], *, all_columns: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """`detect` on files as `casewise.tables.scan` reads them, in bounded memory."""
+        count = 0
+        for batch in batches:
+            with batch.with_zeros(self.state.schema.names).locating() as frame:
+                found = self._detect(frame, all_columns, count)
+            count += found.height
+            yield found
+
+    def retrieve(self, records: Records, k: int = 5) -> pl.DataFrame:
+        """The `k` most similar cases for each record. Among equally similar ones, the oldest."""
+        state = self.state
+        return verdicts.precedents(state, state.schema.conform(records), k)
+
+    def explain(self, records: Records, row: int = 0, k: int = 3) -> explanation.Explanation:
+        """One of the records beside `k` of its precedents, and its best rival."""
+        with self._keeper.reading() as state:
+            frame = state.schema.conform(records)
+            if not 0 <= row < frame.height:
+                raise CasewiseError(f"There is no row {row}: the records number {frame.height}.")
+            return explanation.explain(self._keeper.store, state, frame[row], k, row)
+
+    def teach(
+        self,
+        records: Records,
+        label: object = None,
+        note: str | None = None,
+        *,
+        scope: str | None = None,
+        expires: teaching.Expiry | None = None,
+        normal: bool = False,
+        dry_run: bool = False,
+        who: str | None = None,
+    ) -> teaching.Taught:
+        """Add records as cases with `label`, or with those in their label column.
+
+        It is on disk when this returns. `scope`, such as "host=10.0.0.0/24,port=22", limits the
+        records that they apply to. A normal record that has a source host applies to that host
+        alone unless a scope is given; "all" is the widest. `normal` makes a new label a normal one.
+        """
+        store = self._keeper.store
+        if dry_run:
+            with self._keeper.reading() as before:
+                frame = before.schema.conform(records)
+                lesson = teaching.prepare(before, frame, label, normal, scope, expires)
+                after = before.taught(before.revision, lesson.labels, [lesson.chunk])
+                return teaching.report(store, before, after, lesson, saved=False)
+        with self._keeper.writing() as states:
+            before = states[0]
+            frame = before.schema.conform(records)
+            lesson = teaching.prepare(before, frame, label, normal, scope, expires)
+            states.append(teaching.commit(store, before, lesson, note, who))
+            return teaching.report(store, before, states[-1], lesson, saved=True)
+
+    def log(self) -> pl.DataFrame:
+        """Who changed what, when and why, oldest first."""
+        with self._keeper.reading():
+            return history.log(self._keeper.store)
+
+    def undo(
+        self, change: int | None = None, note: str | None = None, *, who: str | None = None
+    ) -> Change:
+        """Revert a change, by default the newest. Undoing an undo puts the change back."""
+        with self._keeper.writing() as states:
+            entry, state = history.undo(self._keeper.store, states[0], change, note, who)
+            states.append(state)
+        return entry
+
+    def cases(self, ids: Sequence[int] | None = None, *, history: bool = False) -> pl.DataFrame:
+        """Cases as they were given: those with `ids`, or all in use, with or without `history`."""
+        if ids is None:
+            return stack(list(rows.in_use(self._keeper, history)))
+        with self._keeper.reading() as state:
+            frame = rows.by_id(self._keeper.store, state, _several(ids))
+        return rows.with_ids(state, np.array(_several(ids), np.int64), frame)
+
+    def export(self, path: Location | None, *, history: bool = False) -> None:
+        """Write all the cases in use to a file, or as CSV to standard output."""
+        write(rows.in_use(self._keeper, history), path and Path(path))
+
+    def info(self) -> dict[str, Any]:
+        return describe(self.state)

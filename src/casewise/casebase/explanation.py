@@ -1,0 +1,127 @@
+"""One record beside its precedents and its best rival."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from casewise.casebase import rows, verdicts
+from casewise.casebase.state import State
+from casewise.casebase.store import Store
+from casewise.errors import CasewiseError
+from casewise.retrieval.index import UNIT
+from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.terms import weights
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A case beside the record. The dicts are by feature, in the table's order."""
+
+    case_id: int
+    label: Any
+    similarity: float
+    rows: float
+    """How many equal cases it votes for."""
+    values: dict[str, Any]
+    """Every column of the case, as it was given."""
+    weights: dict[str, float]
+    contributions: dict[str, float]
+    """Weight × (1 - δ). They sum to `similarity` exactly."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    summary: str
+    result: dict[str, Any]
+    """The record's row from `detect`."""
+    record: dict[str, Any]
+    precedents: list[Comparison]
+    """The closest one that supports the verdict, then the other voters, nearest first."""
+    rival: Comparison | None
+    closest_normal: Comparison | None
+
+    def table(self) -> pl.DataFrame:
+        """A row for each feature, those that most favour the precedent over the rival first."""
+        precedent, names = self.precedents[0], list(self.precedents[0].weights)
+
+        def text(values: dict[str, Any]) -> pl.Series:
+            cells = [None if values[name] is None else str(values[name]) for name in names]
+            return pl.Series(cells, dtype=pl.String)
+
+        frame = pl.DataFrame({"feature": names, "record": text(self.record)})
+        for side, case in (("precedent", precedent), ("rival", self.rival)):
+            if case is not None:
+                frame = frame.with_columns(
+                    text(case.values).alias(side),
+                    pl.Series(f"{side}_weight", list(case.weights.values())),
+                    pl.Series(f"{side}_contribution", list(case.contributions.values())),
+                )
+        lost = pl.col("precedent_weight") - pl.col("precedent_contribution")
+        if self.rival is not None:
+            lost = pl.col("rival_weight") - pl.col("rival_contribution") - lost
+        return frame.with_columns(edge=lost).sort("edge", descending=True, maintain_order=True)
+
+
+def explain(store: Store, state: State, frame: pl.DataFrame, k: int, row: int) -> Explanation:
+    if k < 1:
+        raise CasewiseError(f"k must be 1 or more, not {k}.")
+    queries = state.queries(frame)
+    found = state.judge.findings(queries)
+    along = [frame[name] for name in verdicts.carried(state, frame)]
+    result = verdicts.table(state, found, along, row).row(0, named=True)
+    voters = unpack(state.engine.nearest(queries, min(k, state.next_id))[0])[0]
+    first, rival, normal = (int(ids[0]) for ids in (found.case, found.rival, found.closest_normal))
+    ids = [first, *(int(case) for case in voters if case not in (first, -1))][:k]
+    wanted = [case for case in dict.fromkeys([*ids, rival, normal]) if case >= 0]
+    stored = rows.by_id(store, state, wanted).to_dicts()
+    cases = {c: _compare(state, queries, c, v) for c, v in zip(wanted, stored, strict=True)}
+    summary = _summary(result, cases[first], cases.get(rival), bool(found.taught[0]))
+    precedents = [cases[case] for case in ids]
+    record = frame.row(0, named=True)
+    return Explanation(summary, result, record, precedents, cases.get(rival), cases.get(normal))
+
+
+def _compare(state: State, queries: Queries, case: int, values: dict[str, Any]) -> Comparison:
+    engine, schema = state.engine, state.schema
+    units = np.floor(weights(engine.weighted, case, queries.years[0]))
+    # What rounding down has lost goes to the heaviest feature, so that the weights sum to 1.
+    units[units.argmax()] += UNIT - units.sum()
+    kept = units - engine.terms(queries, np.array([case]))[0]
+    return Comparison(
+        case,
+        state.label_values[int(engine.cases.label[case])],
+        float(kept.sum() / UNIT),
+        float(engine.cases.mass[case]),
+        values,
+        {schema.names[j]: float(units[j] / UNIT) for j in schema.table_order},
+        {schema.names[j]: float(kept[j] / UNIT) for j in schema.table_order},
+    )
+
+
+def _summary(
+    result: dict[str, Any], precedent: Comparison, rival: Comparison | None, taught: bool
+) -> str:
+    def features(column: str) -> str:
+        first, _, last = result[column].replace("; ", ", ").rpartition(", ")
+        return f"{first} and {last}" if first else last
+
+    verdict, like = (
+        result["verdict"],
+        f"case {precedent.case_id} ({precedent.similarity:.1%} similar)",
+    )
+    if taught:
+        return f"Taught as {verdict}: it equals case {precedent.case_id}."
+    if result.get("finding") == verdicts.UNLIKE:
+        text = f"Alert: {verdicts.UNLIKE}. Its nearest precedent is {like}"
+    elif verdict is None:
+        text = f"It is most like {like}"
+    else:
+        text = f"{'Alert: it' if result.get('alert') else 'It'} looks like {verdict}, as in {like}"
+    if rival is not None and result["reasons"]:
+        text += f", and differs from the nearest {rival.label} case in {features('reasons')}"
+    if result["unusual"]:
+        opening = "It resembles nothing known, and is" if result["novel"] else "It is"
+        text += f". {opening} unusual in {features('unusual')}"
+    return f"{text}."

@@ -1,0 +1,122 @@
+"""Labels by number, and the families that they can be mapped to."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from casewise.compiling import Array
+from casewise.errors import CasewiseError, quoted, unknown
+from casewise.names import value_key
+from casewise.similarity.features import distinct_cells
+from casewise.similarity.roles import NORMAL
+from casewise.tables import read
+
+MOST_LABELS = 10_000
+
+FamilySource = str | os.PathLike[str] | Mapping[str, str | None]
+
+
+def spelled(column: pl.Series) -> tuple[list[str], Array]:
+    """A column's labels, each in its commonest spelling, and which one each row has, or -1."""
+    if column.dtype.is_nested():
+        raise CasewiseError(f"{quoted(column.name)} holds {column.dtype} values, not labels.")
+    cells, inverse = distinct_cells(column.cast(pl.String))
+    spellings: dict[str, Counter[str]] = {}
+    for cell, count in zip(cells, np.bincount(inverse, minlength=len(cells)), strict=True):
+        if key := value_key(cell):
+            text = key if column.dtype.is_float() else " ".join(str(cell).split())
+            spellings.setdefault(key, Counter())[text] += count
+    number = {key: at for at, key in enumerate(sorted(spellings))}
+    names = [min(spellings[key].items(), key=lambda s: (-s[1], s[0]))[0] for key in number]
+    return names, np.array([number.get(value_key(cell), -1) for cell in cells], np.int32)[inverse]
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: tuple[str, ...]
+    normal: tuple[bool, ...]
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {value_key(name): number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def is_normal(self) -> Array:
+        return np.array(self.normal, np.bool_)
+
+    @property
+    def normal_names(self) -> list[str]:
+        return [name for name, normal in zip(self.names, self.normal, strict=True) if normal]
+
+    def find(self, name: object) -> int | None:
+        return self._numbers.get(value_key(name))
+
+    def number(self, name: object) -> int:
+        if (number := self.find(name)) is None:
+            raise unknown("label", name, self.names)
+        return number
+
+    def means_normal(self, name: str) -> bool:
+        """Whether a label, known or not, is a normal one."""
+        if (number := self.find(name)) is not None:
+            return self.normal[number]
+        return any(self.normal) and value_key(name) in NORMAL
+
+    def plus(self, names: list[str], normal: bool = False) -> "Labels":
+        new = [name for name in names if self.find(name) is None]
+        flags = (normal or self.means_normal(name) for name in new)
+        return Labels((*self.names, *new), (*self.normal, *flags)) if new else self
+
+
+@dataclass(frozen=True)
+class Families:
+    """Names or shell-style patterns, each with its family. The empty family is "nothing"."""
+
+    rules: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, source: FamilySource | None) -> "Families":
+        """From a mapping, or a file of two columns. A header row is a rule that matches nothing."""
+        if source is None:
+            return cls()
+        if isinstance(source, Mapping):
+            pairs = list(source.items())
+        else:
+            table = read(source, header=False)
+            if table.width != 2:
+                raise CasewiseError(f"{source} must have two columns: a label, and its family.")
+            pairs = table.cast(pl.String).rows()
+        rules: dict[str, str] = {}
+        for pattern, family in pairs:
+            name = str(family).strip() if value_key(family) else ""
+            if value_key(rules.setdefault(value_key(pattern), name)) != value_key(name):
+                raise CasewiseError(f"The families give {quoted(pattern)} two different families.")
+        return cls(tuple(rules.items()))
+
+    @cached_property
+    def _exact(self) -> dict[str, str]:
+        return {value_key(family): family for _, family in self.rules if family} | dict(self.rules)
+
+    def family(self, label: str) -> str | None:
+        """None if no rule speaks of the label. A name beats a pattern, and the first pattern wins."""
+        key = value_key(label)
+        if key in self._exact:
+            return self._exact[key]
+        matches = (family for pattern, family in self.rules if fnmatchcase(key, pattern))
+        return next(matches, label if key in NORMAL or not self.rules else None)
+
+    def apply(
+        self, names: list[str], numbers: Array, keep: bool = False
+    ) -> tuple[list[str], Array]:
+        """Like `spelled`, for families. `keep` lets a label that no rule speaks of stay itself."""
+        families = [self.family(name) for name in names]
+        if keep:
+            families = [n if f is None else f for n, f in zip(names, families, strict=True)]
+        merged, number = spelled(pl.Series(families, dtype=pl.String))
+        return merged, np.append(number, -1).astype(np.int32)[numbers]

@@ -1,0 +1,76 @@
+"""What a case base knows besides its cases. Each of these is stored as one document."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from casewise.casebase.labels import Families
+from casewise.compiling import Array
+from casewise.errors import CasewiseError, quoted
+from casewise.similarity.schema import Schema
+from casewise.similarity.space import Space
+from casewise.tables.times import as_seconds
+from casewise.weights.calibration import Calibration
+from casewise.weights.experts import Panel
+from casewise.weights.profiles import Weights
+
+_YEAR = 365.25 * 86400
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the build settled for good."""
+
+    schema: Schema
+    label_type: str
+    """"text", "integer", "number" or "truth": what the label column held."""
+    families: Families
+    seen: tuple[str, ...]
+    """The labels of the training rows, before they were mapped to families."""
+    left_out: dict[str, int]
+    """Rows that did not become cases, by label. The empty label is none at all."""
+    false_alarms: float
+    group_by: str | None = None
+    time_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """All that the stored coordinates and dates depend on."""
+
+    space: Space
+    dated_by: str | None = None
+
+    def years(self, frame: pl.DataFrame) -> Array:
+        if self.dated_by is None or frame.is_empty():
+            return np.full(frame.height, np.nan)
+        if self.dated_by not in frame:
+            raise CasewiseError(
+                f"The records lack {quoted(self.dated_by)}, which time-sensitive weights need."
+            )
+        column = frame[self.dated_by]
+        seconds = as_seconds(column).to_numpy()
+        # Numbers this small are years, not moments in the first hour of 1970.
+        return np.where(
+            column.dtype.is_numeric() & (abs(seconds) < 3000), seconds, 1970 + seconds / _YEAR
+        )
+
+
+@dataclass(frozen=True)
+class Tuning:
+    method: str
+    weights: Weights
+    calibration: Calibration
+    learned_from: int
+    """The number of case ids given out when the weights were last learned."""
+    panel: Panel | None = None
+    costs: Array | None = None
+    """[true label, verdict], for the labels that there were at the time."""
+
+
+@dataclass(frozen=True)
+class Model:
+    layout: Layout
+    encoding: Encoding
+    tuning: Tuning

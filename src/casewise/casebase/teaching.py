@@ -1,0 +1,224 @@
+"""Corrections: new cases that decide the records equal to them, and vote on the rest."""
+
+import re
+import time
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from casewise.casebase import rows, scopes
+from casewise.casebase.building import storable
+from casewise.casebase.labels import MOST_LABELS, Labels, spelled
+from casewise.casebase.state import State
+from casewise.casebase.store import FACTS, Chunk, Store
+from casewise.compiling import Array
+from casewise.errors import CasewiseError, RowError, counted, listed, quoted
+from casewise.names import value_key
+from casewise.retrieval.judge import ballots_of
+from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.vote import tally
+from casewise.tables.times import as_seconds
+from casewise.weights.trials import neighbours
+
+Expiry = str | datetime | timedelta
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_FIRST_LOOK, _WIDEST_LOOK = 16, 4096
+_LEAST_MERGED = 2048
+
+
+@dataclass(frozen=True)
+class Taught:
+    """What a correction did or, in a dry run, would do."""
+
+    change: int | None
+    """Its number in the log, for `undo`. None in a dry run."""
+    case_ids: range
+    corrected: int
+    """How many of the records had another verdict before."""
+    new_labels: list[str]
+    scopes: list[str]
+    flips: pl.DataFrame
+    """Known cases that were judged rightly without themselves, and now get a taught label."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Records on their way to becoming cases."""
+
+    frame: pl.DataFrame
+    labels: Labels
+    chunk: Chunk
+
+
+def prepare(
+    state: State,
+    frame: pl.DataFrame,
+    label: object,
+    normal: bool,
+    scope: str | None,
+    expires: Expiry | None,
+) -> Lesson:
+    schema = state.schema
+    if schema.label is None:
+        raise CasewiseError("This case base has no labels, so there is no verdict to correct.")
+    if frame.is_empty():
+        raise CasewiseError("There are no records to teach.")
+    queries = state.queries(frame)
+    labels, numbers = _labels(state, frame, label, normal)
+    facts = np.ones(frame.height, FACTS)
+    facts["label"], facts["twin"] = numbers, state.next_id + np.arange(frame.height)
+    if label is not None or not state.model.layout.families.rules:
+        named = replace(state, labels=labels).label_values.gather(numbers)
+        frame = frame.with_columns(named.alias(schema.label))
+    where = _scopes(state, frame, labels.is_normal[numbers], scope)
+    chunk = Chunk(
+        state.next_id, 0, facts, queries.coordinates, queries.years, where, _moment(expires)
+    )
+    present = set(frame.columns)
+    known = [name for name in schema.columns if name in present]
+    return Lesson(storable(frame if known == frame.columns else frame[known]), labels, chunk)
+
+
+def _labels(state: State, frame: pl.DataFrame, label: object, normal: bool) -> tuple[Labels, Array]:
+    column = str(state.schema.label)
+    if label is not None and not value_key(label):
+        raise CasewiseError("The label to teach is empty.")
+    if label is not None:
+        given, fine = [" ".join(str(label).split())], np.zeros(frame.height, np.int32)
+    elif column in frame:
+        given, fine = spelled(frame[column])
+    else:
+        raise CasewiseError(f"The records have no {quoted(column)} column. Give a label with --as.")
+    names, numbers = state.model.layout.families.apply(given, fine, keep=True)
+    for row in np.flatnonzero(numbers < 0)[:1]:
+        problem = "is empty" if fine[row] < 0 else "belongs to no family"
+        raise RowError(int(row), f"its label {problem}. Give it one, or leave the row out.")
+    if normal and not any(state.labels.normal):
+        raise CasewiseError("This case base has no normal label. Build it again with --normal.")
+    labels = state.labels.plus(names, normal)
+    if normal and (attacks := [name for name in names if not labels.means_normal(name)]):
+        raise CasewiseError(f"{listed(attacks)} is known already, and not as normal.")
+    if len(labels.names) > MOST_LABELS:
+        raise CasewiseError(f"A case base holds at most {MOST_LABELS:,} labels.")
+    return labels, np.array([labels.number(name) for name in names])[numbers]
+
+
+def _scopes(state: State, frame: pl.DataFrame, is_normal: Array, wanted: str | None) -> list[str]:
+    if wanted is not None:
+        scope = scopes.parse(wanted, list(dict.fromkeys([*state.schema.columns, *frame.columns])))
+        outside = ~scopes.Scopes().plus([scope]).holding(frame).all(axis=1)
+        for row in np.flatnonzero(outside)[:1]:
+            raise RowError(int(row), f"this record is outside the scope {quoted(wanted)}.")
+        return [scope] * frame.height
+    # One infected host's flow, taught as normal everywhere, would hide its like on every host.
+    source = scopes.source_column(frame.columns) if is_normal.any() else None
+    if source is None:
+        return [scopes.EVERYWHERE] * frame.height
+    return [
+        scopes.only(source, host) if normal else scopes.EVERYWHERE
+        for host, normal in zip(frame[source], is_normal, strict=True)
+    ]
+
+
+def _moment(expires: Expiry | None) -> float | None:
+    """Seconds since 1970, from a time (UTC unless it says otherwise) or a span such as "30d"."""
+    if expires is None:
+        return None
+    if isinstance(expires, timedelta):
+        moment = time.time() + expires.total_seconds()
+    elif isinstance(expires, datetime):
+        moment = (expires if expires.tzinfo else expires.replace(tzinfo=UTC)).timestamp()
+    elif span := re.fullmatch(r"(\d+\.?\d*) ?(s|m|h|d|w|min|hours?|days?|weeks?)", str(expires)):
+        moment = time.time() + float(span[1]) * _UNITS[span[2][0]]
+    else:
+        try:
+            moment = as_seconds(pl.Series("--expires", [str(expires)]))[0]
+        except RowError as error:
+            raise CasewiseError(f"{error.problem} Or give a span, like 12h or 30d.") from None
+    if not time.time() < moment < 2e11:
+        raise CasewiseError(f"The expiry {quoted(expires)} is not a time in the future.")
+    return moment
+
+
+def commit(store: Store, before: State, lesson: Lesson, note: str | None, who: str | None) -> State:
+    chunk, labels = lesson.chunk, lesson.labels
+    names = [labels.names[number] for number in np.unique(chunk.facts["label"])]
+    summary = f"Taught {counted(len(chunk.facts), 'record')} as {listed(names, 4)}"
+    if where := [scopes.shown(scope) for scope in dict.fromkeys(chunk.scopes or ()) if scope]:
+        summary += f", for {listed(where, 3)}"
+    if chunk.expires:
+        summary += f", until {datetime.fromtimestamp(chunk.expires, UTC):%Y-%m-%d %H:%M} UTC"
+    change = store.log("teach", summary, note, who)
+    store.put_labels(labels, len(before.labels.names))
+    store.add_cases(replace(chunk, change=change), lesson.frame)
+    after = before.taught(change, labels, [chunk])
+    settled = after.engine.settled
+    if after.next_id - settled > max(_LEAST_MERGED, settled // 256):
+        after = replace(after, engine=after.engine.merged())
+        store.put_tree(change, after.engine.tiers[0].tree)
+    return after
+
+
+def report(store: Store, before: State, after: State, lesson: Lesson, saved: bool) -> Taught:
+    chunk = lesson.chunk
+    queries = Queries(chunk.coordinates, before.scopes.holding(lesson.frame), chunk.years)
+    corrected = before.judge.verdicts(queries) != chunk.facts["label"]
+    return Taught(
+        after.revision if saved else None,
+        range(chunk.first, after.next_id),
+        int(corrected.sum()),
+        list(lesson.labels.names[len(before.labels.names) :]),
+        [scopes.shown(scope) for scope in dict.fromkeys(chunk.scopes or ())],
+        _flips(store, before, after, chunk, queries),
+    )
+
+
+def _flips(
+    store: Store, before: State, after: State, chunk: Chunk, taught: Queries
+) -> pl.DataFrame:
+    """Look among the nearest cases of other labels, and further out while flips are found."""
+    cases, labels = before.engine.cases, chunk.facts["label"]
+    open_rows, reach = np.arange(len(labels)), _FIRST_LOOK
+    flipped: dict[int, int] = {}
+    checked: set[int] = set()
+    while len(open_rows) and reach <= _WIDEST_LOOK:
+        keys = before.engine.nearest(taught.take(open_rows), reach, barred=labels[open_rows])
+        near = unpack(keys)[0]
+        ids = np.array(sorted(set(near[near >= 0].tolist()) - checked), np.int64)
+        checked.update(ids.tolist())
+        frame = rows.by_id(store, before, ids) if any(chunk.scopes or ()) else None
+        old, _ = _without_themselves(before, ids, frame, chunk.first)
+        new, overruled = _without_themselves(after, ids, frame, chunk.first)
+        flips = (new != cases.label[ids]) & ((old == cases.label[ids]) | overruled)
+        flipped.update(zip(ids[flips].tolist(), new[flips].tolist(), strict=True))
+        open_rows = open_rows[np.isin(near[:, reach // 2 :], list(flipped)).any(axis=1)]
+        reach *= 4
+    ids = np.array(sorted(flipped), np.int64)
+    return pl.DataFrame(
+        [
+            pl.Series("case_id", ids),
+            after.label_values.gather(cases.label[ids]).alias("label"),
+            after.label_values.gather(np.array([flipped[case] for case in ids], np.int64)).alias(
+                "verdict"
+            ),
+            pl.Series("rows", cases.mass[ids].round().astype(np.int64)),
+        ]
+    )
+
+
+def _without_themselves(
+    state: State, ids: Array, frame: pl.DataFrame | None, new: int
+) -> tuple[Array, Array]:
+    """The verdicts on some cases if each were not in the base, and which a `new` case decides."""
+    cases, vote = state.engine.cases, state.judge.vote
+    queries = Queries.of(cases.coordinates[ids])._replace(years=cases.year[ids])
+    if frame is not None:
+        queries = queries._replace(scopes=state.scopes.holding(frame))
+    voters, ballots = ballots_of(state.engine, neighbours(state.engine, queries, vote.k + 1))
+    ballots.mass[voters == ids[:, None]] = 0
+    verdicts = tally(ballots, vote._replace(k=vote.k + 1), len(state.labels.names)).argmax(axis=1)
+    lesson = state.lessons.deciding(cases, queries)
+    return np.where(lesson >= new, cases.label[lesson], verdicts), lesson >= new

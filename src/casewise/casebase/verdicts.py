@@ -1,0 +1,95 @@
+"""Findings and precedents as tables."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from casewise.casebase.state import State
+from casewise.compiling import Array
+from casewise.errors import CasewiseError
+from casewise.retrieval.engine import in_order
+from casewise.retrieval.judge import Findings
+from casewise.retrieval.search import unpack
+from casewise.similarity import roles
+from casewise.tables.frames import beside
+
+TAUGHT, KNOWN, UNLIKE = "taught", "resembles a known attack", "closest to normal, but unlike it"
+_FINDINGS = pl.Series("finding", [None, KNOWN, UNLIKE, TAUGHT], pl.String)
+
+
+@lru_cache(maxsize=1 << 16)
+def _identifies(name: str) -> bool:
+    return roles.named_role(name) is not None
+
+
+def carried(state: State, frame: pl.DataFrame) -> list[str]:
+    """The columns that identify a record: its id, time and addresses."""
+    aside = state.schema.aside
+    return [name for name in frame.columns if aside.get(name) in roles.CARRIED or _identifies(name)]
+
+
+def _named(name: str, triples: Array, features: list[str]) -> pl.Series:
+    """Rows of three feature numbers as text. Few combinations occur, so each is written once."""
+    inverse = None
+    if len(triples) > 16:
+        base = len(features) + 1
+        codes = ((triples[:, 0] + 1) * base + triples[:, 1] + 1) * base + triples[:, 2] + 1
+        codes, inverse = np.unique(codes, return_inverse=True)
+        triples = np.column_stack([codes // base**2, codes // base % base, codes % base]) - 1
+    texts = ["; ".join([features[j] for j in row if j >= 0]) or None for row in triples.tolist()]
+    column = pl.Series(name, texts, pl.String)
+    return column if inverse is None else column.gather(inverse)
+
+
+def _picked(name: str, values: pl.Series, numbers: Array) -> pl.Series:
+    if len(numbers) <= 16:
+        return pl.Series(name, [values[number] for number in numbers.tolist()], values.dtype)
+    return values.gather(numbers).alias(name)
+
+
+def table(
+    state: State, found: Findings, along: list[pl.Series], first_row: int = 0
+) -> pl.DataFrame:
+    count, names = len(found.verdict), state.schema.names
+    columns = [
+        _picked("verdict", state.label_values, found.verdict),
+        pl.Series("confidence", found.confidence),
+        pl.Series("novel", found.novel),
+    ]
+    if state.schema.label is None:
+        columns[1] = columns[1].clear(count)
+    if any(state.labels.normal):
+        finding = np.where(
+            found.taught, 3, found.alert * (1 + state.labels.is_normal[found.verdict])
+        )
+        columns += [pl.Series("score", found.score), pl.Series("alert", found.alert)]
+        columns.append(_picked("finding", _FINDINGS, finding))
+    columns += [
+        pl.Series("case_id", found.case),
+        pl.Series("similarity", found.similarity),
+        _named("reasons", found.reasons, names),
+        _named("unusual", found.unusual, names),
+        pl.Series("revision", np.full(count, state.revision)),
+    ]
+    rows = pl.Series("row", np.arange(first_row, first_row + count))
+    return beside([rows], along, columns, "record_")
+
+
+def precedents(state: State, frame: pl.DataFrame, k: int) -> pl.DataFrame:
+    if k < 1:
+        raise CasewiseError(f"k must be 1 or more, not {k}.")
+    engine, k = state.engine, min(k, state.next_id)
+    queries = state.queries(frame)
+    [keys] = in_order(engine, queries, lambda part: (engine.nearest(part, k, voters=False),))
+    ids, distances = unpack(keys.ravel())
+    found = pl.DataFrame(
+        [
+            pl.Series("row", np.repeat(np.arange(len(keys)), k)),
+            pl.Series("rank", np.tile(np.arange(1, k + 1), len(keys))),
+            pl.Series("case_id", ids),
+            _picked("label", state.label_values, engine.cases.label[ids]),
+            pl.Series("similarity", 1 - distances),
+        ]
+    )
+    return found.filter(ids >= 0) if (ids < 0).any() else found

@@ -1,0 +1,33 @@
+"""The default weights: a boosted teacher's axes and weights, refined by gradient descent."""
+
+import numpy as np
+
+from casewise.similarity.space import Axis, Categories, Space
+from casewise.weights.categories import value_differences, with_stand_in
+from casewise.weights.descent import descend
+from casewise.weights.examples import Examples
+from casewise.weights.profiles import Learned, Profiles, normalised
+from casewise.weights.teacher import find_splits, warped
+
+_FLOOR = 0.04
+"""The share of the weight that all features get alike, so that none is invisible."""
+
+
+def learn(examples: Examples, plain: Space) -> list[Learned]:
+    """Candidates in which labels' weights depart from the global ones not at all, half, or fully."""
+    splits = find_splits(examples, plain)
+    scales: list[Axis | Categories] = []
+    for j, (scale, values) in enumerate(zip(plain.scales, examples.values, strict=True)):
+        if isinstance(scale, Categories):
+            scales.append(value_differences(scale, values, examples))
+        else:
+            own = splits.feature == j
+            axis = warped(scale, splits.segment[own], splits.credit[own])
+            scales.append(with_stand_in(axis, values, examples))
+    credit = normalised(np.bincount(splits.feature, splits.credit, len(scales)))
+    taught = Learned(Space(tuple(scales)), Profiles((1 - _FLOOR) * credit + _FLOOR / len(scales)))
+    refined = descend(examples, taught)
+    overall, by_label = refined.profiles.overall, refined.profiles.by_label
+    halfway = {label: (overall + own) / 2 for label, own in by_label.items()}
+    shrunk = [Learned(refined.space, Profiles(overall, layer)) for layer in ({}, halfway)]
+    return [taught, *shrunk, refined]

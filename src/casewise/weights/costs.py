@@ -1,0 +1,44 @@
+"""What each kind of mistake costs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from casewise.compiling import Array
+from casewise.errors import CasewiseError, listed, quoted
+from casewise.names import value_key
+from casewise.tables import read
+from casewise.tables.values import as_numbers
+
+CostSource = str | os.PathLike[str] | Mapping[Any, Mapping[Any, float]]
+"""A table with true labels down its first column and verdicts across, or costs[true][verdict]."""
+
+
+def cost_matrix(source: CostSource, truths: Sequence[str], verdicts: Sequence[str]) -> Array:
+    """[true label, verdict]. A right verdict that is left blank costs nothing."""
+    name, rows = ("The costs", source) if isinstance(source, Mapping) else (source, _read(source))
+    given = {
+        (value_key(truth), value_key(verdict)): cost
+        for truth, row in rows.items()
+        for verdict, cost in row.items()
+        if cost is not None
+    }
+    matrix = np.zeros((len(truths), len(verdicts)))
+    for (i, j), _ in np.ndenumerate(matrix):
+        pair = value_key(truths[i]), value_key(verdicts[j])
+        matrix[i, j] = given.get(pair, 0 if pair[0] == pair[1] else np.nan)
+        if not 0 <= matrix[i, j] < np.inf:
+            raise CasewiseError(
+                f"{name}: the cost of calling {quoted(truths[i])} {quoted(verdicts[j])} must be a "
+                f"number from 0 up. There are rows for {listed(rows)}."
+            )
+    return matrix
+
+
+def _read(path: str | os.PathLike[str]) -> dict[Any, dict[Any, float]]:
+    truths, *columns = read(path, header=True).get_columns()
+    numbers = pl.DataFrame([as_numbers(column.cast(pl.String))[0] for column in columns])
+    return dict(zip(truths, numbers.to_dicts(), strict=False))
