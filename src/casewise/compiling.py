@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numba
+from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -30,6 +32,24 @@ def summing(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile part of a kernel's inner loop. It allocates nothing, so it counts no references."""
     return numba.njit(forceinline=True, error_model="numpy", _nrt=False)(function)
+
+
+class _Announcer(event.Listener):
+    def __init__(self, tell: Callable[[bool], None]) -> None:
+        self._tell, self._depth = tell, 0
+
+    def on_start(self, _: object) -> None:
+        self._depth += 1
+        self._tell(True)
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        self._tell(self._depth > 0)
+
+
+def announcing(tell: Callable[[bool], None]) -> AbstractContextManager[object]:
+    """Tell whether a kernel is being compiled, whenever that changes."""
+    return event.install_listener("numba:compile", _Announcer(tell))
 
 
 def thread_count() -> int:

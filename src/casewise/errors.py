@@ -1,7 +1,10 @@
 """Errors whose message says what is wrong, where, and what to do."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class CasewiseError(ValueError):
@@ -18,6 +21,11 @@ class RowError(CasewiseError):
 
     def __str__(self) -> str:
         return f"row {self.row}: {self.problem}"
+
+
+def printable(value: object) -> str:
+    """Text that a terminal will show, not obey."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
 def quoted(value: object) -> str:

@@ -17,10 +17,11 @@ from casewise.casebase.labels import Families, FamilySource
 from casewise.casebase.state import State
 from casewise.casebase.store import Change, Store
 from casewise.casebase.weighing import Weighing
-from casewise.errors import CasewiseError
+from casewise.errors import CasewiseError, listed
 from casewise.tables import Batch, Records, as_frame, write
-from casewise.tables.frames import stack
+from casewise.tables.frames import stack, with_exactly
 from casewise.weights.costs import CostSource
+from casewise.weights.examples import Examples
 from casewise.weights.questionnaires import Sheets
 
 Location = str | os.PathLike[str]
@@ -121,6 +122,11 @@ class CaseBase:
         """The newest revision. It is for casewise's own use, and may change between releases."""
         return self._keeper.state()
 
+    def examples(self) -> Examples:
+        """The cases as the weighting methods see them. Like `state`, it may change."""
+        with self._keeper.reading() as state:
+            return rows.examples(self._keeper.store, state)
+
     def detect(self, records: Records, *, all_columns: bool = False) -> pl.DataFrame:
         """A verdict for each record, in order, with its id, time and addresses or `all_columns`."""
         return self._detect(records, all_columns, 0)
@@ -136,12 +142,17 @@ class CaseBase:
         self, batches: Iterable[Batch], *, all_columns: bool = False
     ) -> Iterator[pl.DataFrame]:
         """`detect` on files as `casewise.tables.scan` reads them, in bounded memory."""
-        count = 0
+        count, columns = 0, None
         for batch in batches:
             with batch.with_zeros(self.state.schema.names).locating() as frame:
                 found = self._detect(frame, all_columns, count)
-            count += found.height
-            yield found
+            count, columns = count + found.height, columns or found.columns
+            if all_columns and (extra := [name for name in found.columns if name not in columns]):
+                raise CasewiseError(
+                    f"{batch.where(0)}: these records have {listed(extra)}, and the first had "
+                    "not. Detect on them apart, or without --all-columns."
+                )
+            yield with_exactly(found, columns)
 
     def retrieve(self, records: Records, k: int = 5) -> pl.DataFrame:
         """The `k` most similar cases for each record. Among equally similar ones, the oldest."""

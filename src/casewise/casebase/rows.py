@@ -15,17 +15,13 @@ from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
-from casewise.tables.frames import beside, stack
+from casewise.tables.frames import beside, stack, with_exactly
 from casewise.weights.examples import Examples
 
 
 def _whole(store: Store, state: State, first: int) -> pl.DataFrame:
     """A chunk with all the base's columns. A taught record may have lacked some."""
-    frame, columns = store.rows(first), state.schema.columns
-    if frame.width == len(columns):
-        return frame
-    lacking = set(columns) - set(frame.columns)
-    return frame.with_columns(pl.lit(None).alias(name) for name in lacking)[list(columns)]
+    return with_exactly(store.rows(first), state.schema.columns)
 
 
 def by_id(store: Store, state: State, ids: Sequence[int] | Array) -> pl.DataFrame:

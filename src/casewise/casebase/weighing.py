@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from casewise.casebase import pins, rows, showing
+from casewise.casebase.database import refuse_to_overwrite
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.model import Encoding, Model, Tuning
 from casewise.casebase.shelf import Shelf
@@ -184,13 +185,17 @@ class Weighing:
         cases: Sequence[int] = (),
         *,
         next_round: bool = False,
+        force: bool = False,
     ) -> pl.DataFrame:
         """A sheet to score, with a row for each label or for each of `cases`.
 
-        With `next_round`, it holds the experts' last scores and says which are disputed.
+        With `next_round`, it holds the experts' last scores and says which are disputed. As a
+        file at `path` may hold someone's answers, only `force` replaces it.
         """
         sheet = showing.questionnaire(self._keeper.state(), cases, next_round)
         if path is not None:
+            if not force:
+                refuse_to_overwrite(path)
             write([sheet], Path(path))
         return sheet
 

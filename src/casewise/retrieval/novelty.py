@@ -2,7 +2,7 @@
 
 Novelty has its own distance, because weights learned on known attacks can hide the features in
 which a new one differs. Every feature has a floor under its weight, gaps have no upper limit, and
-the worst stray from anything seen in training is added in full.
+the worst stray from anything seen in training is added on top.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,9 @@ from casewise.compiling import Array, inlined, kernel, summing
 from casewise.similarity.measures import MISSING
 from casewise.similarity.space import Axis, Space
 
-K = dict(floor=0.5, stray=1.0, q=0.99, mult=1.0, pw=0.0)
+_FLOOR = 0.5
+"""The share of the weight that all features get alike."""
+_STRAY = np.float32(0.5)
 _GAP_TO_MISSING = np.float32(0.5)
 
 
@@ -24,15 +26,12 @@ class Gauge(NamedTuple):
     widest: Array
     """The largest gap: 1 between categories, and none on an axis."""
     tops: Array
-    stray: float
 
     @classmethod
     def of(cls, space: Space, weights: Array) -> "Gauge":
-        floored = (1 - K["floor"]) * weights + K["floor"] / len(weights)
+        floored = (1 - _FLOOR) * weights + _FLOOR / len(weights)
         widest = [np.inf if isinstance(scale, Axis) else 1 for scale in space.scales]
-        return cls(
-            floored.astype(np.float32), np.array(widest, np.float32), space.known_range, K["stray"]
-        )
+        return cls(floored.astype(np.float32), np.array(widest, np.float32), space.known_range)
 
 
 class Alarm(NamedTuple):
@@ -48,8 +47,7 @@ class Alarm(NamedTuple):
 def suspicion(to_normal: Array, to_attack: Array, attack_share: Array, far: float) -> Array:
     """From 0 to 1. It passes 0.5 where an attack is closer than normal is, or normal is `far`."""
     both = to_normal + np.minimum(to_attack, far)
-    ratio = np.divide(to_normal, both, out=attack_share.copy(), where=both > 0)
-    return ratio + K["pw"] * (attack_share - ratio)
+    return np.divide(to_normal, both, out=attack_share.copy(), where=both > 0)
 
 
 @inlined
@@ -78,7 +76,7 @@ def strangeness(gauge: Gauge, coordinates: Array, records: Array, ids: Array) ->
                 total += gauge.weights[j] * _gap(gauge, j, record[j], case[j])[0]
             for j in range(len(record) if strays else 0):
                 worst = max(worst, _gap(gauge, j, record[j], case[j])[1])
-            result[row, i] = total + gauge.stray * worst
+            result[row, i] = total + _STRAY * worst
     return result
 
 
@@ -89,5 +87,5 @@ def differences(gauge: Gauge, records: Array, cases: Array) -> Array:
     for row in range(len(records)):
         for j in range(records.shape[1]):
             gap, stray = _gap(gauge, j, records[row, j], cases[row, j])
-            result[row, j] = gauge.weights[j] * gap + gauge.stray * max(stray, 0)
+            result[row, j] = gauge.weights[j] * gap + _STRAY * max(stray, 0)
     return result

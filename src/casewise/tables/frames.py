@@ -133,6 +133,14 @@ def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(cast, how="diagonal")
 
 
+def with_exactly(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """These columns in this order. Those that the frame lacks are empty."""
+    if frame.columns == list(columns):
+        return frame
+    lacking = set(columns) - set(frame.columns)
+    return frame.with_columns(pl.lit(None).alias(name) for name in lacking)[list(columns)]
+
+
 def beside(
     before: list[pl.Series], given: Iterable[pl.Series], after: list[pl.Series], prefix: str
 ) -> pl.DataFrame:

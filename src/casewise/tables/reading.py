@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from casewise import progress
@@ -82,6 +83,20 @@ def _scan_file(path: str, options: ReadOptions) -> Iterator[Batch]:
         raise CasewiseError(f"Cannot read {path}: {error.strerror or error}.") from None
     if empty:
         raise CasewiseError(f"{source.name} is empty.")
+
+
+def picked(batches: Iterable[Batch], rows: Sequence[int]) -> Batch:
+    """Some rows, counted from 0 across the batches. Reading stops at the last of them."""
+    wanted, parts, start = np.unique(rows), [], 0
+    for batch in batches:
+        stop = start + batch.frame.height
+        if len(here := wanted[(start <= wanted) & (wanted < stop)]):
+            parts.append(batch.take(here - start))
+        if (start := stop) > wanted[-1]:
+            return gather(parts)
+    raise CasewiseError(
+        f"There is no row {wanted[-1]}: rows count from 0, and there are {start:,}."
+    )
 
 
 def gather(batches: Iterable[Batch]) -> Batch:

@@ -70,6 +70,8 @@ class Batch:
         try:
             yield self.frame
         except RowError as error:
+            if not self.places:
+                raise
             raise CasewiseError(f"{self.where(error.row)}: {error.problem}") from None
 
 

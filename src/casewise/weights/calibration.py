@@ -7,7 +7,7 @@ import numpy as np
 
 from casewise.compiling import Array
 from casewise.retrieval.judge import Evidence, Judge
-from casewise.retrieval.novelty import Alarm, Gauge, suspicion, K
+from casewise.retrieval.novelty import Alarm, Gauge, suspicion
 from casewise.retrieval.vote import Vote
 from casewise.weights.examples import Examples
 from casewise.weights.trials import Poll, Trial
@@ -98,7 +98,7 @@ class Readings:
         novel = _level(self.evidence.strangeness, novelties)
         if not self.is_normal.any():
             return Alarm(novel)
-        far = max(_level(self.evidence.to_normal[self.is_normal], 1 - K["q"]) * K["mult"], 1e-4)
+        far = max(_level(self.evidence.to_normal[self.is_normal], 0.01) * 1.5, 1e-4)
         threshold = _level(self.normal_scores(far), false_alarms)
         return Alarm(novel, far, max(threshold, self._disputed_level(false_alarms)))
 

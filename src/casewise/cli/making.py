@@ -1,0 +1,106 @@
+"""Commands that make a case base, describe it, and give its cases back."""
+
+from typing import Annotated
+
+from typer import Option
+
+from casewise.cli import options as o
+from casewise.cli import reports, screen
+from casewise.errors import CasewiseError
+
+
+def _columns(help_text: str) -> object:
+    return Option(metavar="COL", help=f"{help_text} Repeatable.")
+
+
+def build(
+    data: o.Data,
+    output: Annotated[str, Option("--output", "-o", metavar="BASE", help="The file to make.")],
+    label: Annotated[str | None, Option(metavar="COL", help="The label column.")] = None,
+    no_label: Annotated[bool, Option("--no-label", help="There is no label column.")] = False,
+    normal: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A label that means harmless. Repeatable.")
+    ] = None,
+    no_normal: Annotated[bool, Option("--no-normal", help="No label means harmless.")] = False,
+    ignore: Annotated[list[str] | None, _columns("Keep it out of the similarity.")] = None,
+    use: Annotated[list[str] | None, _columns("Use one that would be set aside.")] = None,
+    categorical: Annotated[list[str] | None, _columns("Its numbers are codes.")] = None,
+    weights: Annotated[
+        str | None,
+        Option(
+            metavar="METHOD",
+            help="auto (the default), equal, gain, rough, expert, composite, pull-push or genetic.",
+        ),
+    ] = None,
+    experts: o.Experts = None,
+    families: o.Families = None,
+    costs: o.Costs = None,
+    false_alarms: Annotated[
+        float, Option(metavar="SHARE", help="The share of normal records that may alert.")
+    ] = 0.01,
+    group_by: Annotated[
+        str | None, Option(metavar="COL", help="Validate with each value's rows kept together.")
+    ] = None,
+    time_by: Annotated[
+        str | None, Option(metavar="COL", help="Validate on the latest rows.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace BASE if it exists.")] = False,
+    note: o.Note = None,
+    encoding: o.Encoding = None,
+    header: o.Header = None,
+    decimal: o.Decimal = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Build a case base from labelled records."""
+    if (label and no_label) or (normal and no_normal):
+        name = "label" if label and no_label else "normal"
+        raise CasewiseError(f"Pass --{name} or --no-{name}, not both.")
+    with screen.working():
+        from casewise.casebase import CaseBase
+        from casewise.casebase.database import refuse_to_overwrite
+        from casewise.tables import gather
+
+        o.spare(output, *data, families, costs, *(experts or ()))
+        if not force:
+            refuse_to_overwrite(output)
+        with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
+            base = CaseBase.build(
+                table,
+                None if no_label else label or ...,
+                [] if no_normal else normal or None,
+                output,
+                ignore=ignore or (),
+                use=use or (),
+                categorical=categorical or (),
+                families=families,
+                weights=weights,
+                experts=o.sheets(experts),
+                costs=costs,
+                false_alarms=false_alarms,
+                group_by=group_by,
+                time_by=time_by,
+                force=force,
+                note=note or f"From {', '.join(data)}",
+            )
+    screen.say(f"Built {output}")
+    reports.base(base.info())
+
+
+def info(base: o.Base, as_json: o.Json = False) -> None:
+    """Say what a case base holds, and what it set aside."""
+    with screen.working():
+        facts = o.opened(base).info()
+    (screen.show_json if as_json else reports.base)(facts)
+
+
+def export(
+    base: o.Base,
+    output: o.Output = None,
+    history: Annotated[
+        bool, Option("--history", help="Add each case's change, note, scope and expiry.")
+    ] = False,
+) -> None:
+    """Write all the cases in use."""
+    o.spare(output, base)
+    with screen.working(output is not None):
+        o.opened(base).export(output, history=history)

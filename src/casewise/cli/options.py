@@ -1,0 +1,95 @@
+"""Arguments that several commands share, and what they become."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from casewise.errors import CasewiseError, quoted
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from casewise.casebase import CaseBase
+    from casewise.tables import Batch
+
+Base = Annotated[str, Argument(metavar="BASE", help="A case base.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help='Tables, or "-" for standard input.')]
+Output = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A .csv, .tsv, .parquet, .jsonl or .xlsx file. Without it, CSV on standard output.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Note = Annotated[str | None, Option(help="Why, for the log.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")]
+Families = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Two columns: a label or a pattern, and its family."),
+]
+Costs = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A cost matrix: true labels down, verdicts across."),
+]
+Experts = Annotated[
+    list[str] | None,
+    Option(metavar="FILE[=AUTHORITY]", help="A filled-in questionnaire. Repeatable."),
+]
+Encoding = Annotated[str | None, Option(help="A text encoding other than Unicode, like gb18030.")]
+Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help='The decimal mark: "." or ",".')]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+
+
+def opened(path: str) -> "CaseBase":
+    from casewise.casebase import CaseBase
+
+    return CaseBase.open(path)
+
+
+def batches(
+    data: list[str],
+    encoding: str | None,
+    header: bool | None,
+    decimal: str | None,
+    sheet: str | None,
+) -> "Iterator[Batch]":
+    from casewise.tables import ReadOptions, scan
+
+    return scan(data, ReadOptions(encoding, header, decimal, sheet))
+
+
+def spare(output: str | None, *inputs: str | None) -> None:
+    """Refuse to write over a file that the command reads."""
+    target = Path(output or "").expanduser()
+    for path in (Path(name).expanduser() for name in inputs if name):
+        if target.is_file() and path.exists() and target.samefile(path):
+            raise CasewiseError(f"{output} is one of the inputs. Write to another file.")
+
+
+def pairs(settings: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for setting in settings or ():
+        name, _, value = setting.rpartition("=")
+        if not name or name in found:
+            problem = "is given twice" if name else "is not of the form FEATURE=VALUE"
+            raise CasewiseError(f"{quoted(name or setting)} {problem}.")
+        found[name] = value
+    return found
+
+
+def sheets(experts: list[str] | None) -> dict[str, float | None] | None:
+    from casewise.casebase.pins import number
+
+    found: dict[str, float | None] = {}
+    for given in experts or ():
+        path, _, authority = given.rpartition("=")
+        if path and not Path(given).exists():
+            found[path] = number(path, authority)
+        else:
+            found[given] = None
+    return found or None

@@ -1,0 +1,169 @@
+"""What the commands print: a base, an explanation, an evaluation and a correction."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from casewise.cli import screen
+from casewise.cli.screen import heading, say, table
+from casewise.errors import counted, listed, quoted
+
+if TYPE_CHECKING:
+    from casewise.casebase.explanation import Comparison, Explanation
+    from casewise.casebase.teaching import Taught
+
+_MOST_LISTED = 60
+
+
+def _some(items: list[str], most: int = _MOST_LISTED) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most:,} more" * (len(items) > most)
+
+
+def left_out(counts: dict[str, int]) -> None:
+    if counts:
+        kinds = [
+            f"{name or '(no label)'} {count:,}" for name, count in Counter(counts).most_common()
+        ]
+        say(
+            f"Left out {counted(sum(counts.values()), 'row')} with no label or family: {_some(kinds, 8)}"
+        )
+
+
+def base(info: dict[str, Any]) -> None:
+    taught = f", {info['taught']:,} of them taught" * bool(info["taught"])
+    say(f"{counted(info['cases'], 'case')}{taught}; revision {info['revision']}", "bold")
+    if info["label"] is None:
+        say("No label column, so records get precedents and novelty, but no verdict.")
+    else:
+        labels = [f"{name} {count:,}" for name, count in info["labels"].items()]
+        say(f"Labels, from {quoted(info['label'])}: {_some(labels, 30)}")
+        say(f"Normal: {', '.join(info['normal']) or 'none, so no alerts. Name one with --normal.'}")
+    left_out(info["left_out"])
+    for kind, title in (("number", "Numbers"), ("category", "Categories"), ("time", "Times")):
+        if names := [f["name"] for f in info["features"] if f["kind"] == kind]:
+            say(f"{title} ({len(names):,}): {_some(names)}")
+    if aside := [f"{name} ({why})" for name, why in info["set_aside"].items()]:
+        say(f"Set aside: {_some(aside)}. --use makes one a feature.")
+    heaviest = sorted(info["features"], key=lambda feature: -feature["weight"])[:5]
+    shares = ", ".join(f"{feature['name']} {feature['weight']:.1%}" for feature in heaviest)
+    say(f"Weights: {info['weights']}. The heaviest are {shares}.")
+    if info["held_out_accuracy"] is not None:
+        rows = counted(info["held_out_rows"], "distinct row")
+        say(
+            f"Held-out accuracy: {info['held_out_accuracy']:.4f} on {rows}, by {info['precedents']} precedents."
+        )
+    if info["threshold"] is not None:
+        budget = f"{100 * info['false_alarms']:g}%"
+        say(f"Alerts: a score above {info['threshold']:.3f}, for a false-alarm budget of {budget}.")
+
+
+def _value(value: object) -> str:
+    return "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def explanation(found: "Explanation", most: int | None) -> None:
+    result, first = found.result, found.precedents[0]
+    say(found.summary, "bold")
+    told = {"reasons", "unusual", "finding", "case_id", "similarity"}
+    facts = [(name, v) for name, v in result.items() if name not in told and v is not None]
+    shown = {"confidence", "score", "novel", "alert"}
+    say("  ".join(f"{name} {screen.cell(v) if name in shown else _value(v)}" for name, v in facts))
+    say()
+
+    cases: list[tuple[str, Comparison]] = [("precedent", case) for case in found.precedents]
+    others = [("rival", found.rival), ("closest normal", found.closest_normal)]
+    if any(
+        case.case_id == getattr(found.closest_normal, "case_id", -1)
+        for case in (first, found.rival)
+        if case
+    ):
+        others.pop()
+    extra = [(role, case) for role, case in others if case]
+    cases = cases[: max(1, (screen.width() - 40) // 21 - len(extra))] + extra
+
+    ranked = found.table()["feature"].to_list()
+    differs = {n for n in ranked for _, case in cases if case.contributions[n] < case.weights[n]}
+    names = ranked if most is None else sorted(ranked, key=lambda name: name not in differs)[:most]
+    header, rows = ["feature", "record"], [[name, _value(found.record[name])] for name in names]
+    rest = [f"{len(ranked) - len(names):,} more", ""]
+    total = ["similarity", ""]
+    for role, case in cases:
+        votes = f" ×{case.rows:,.0f}" * (case.rows > 1)
+        header += [
+            f"{role}\n#{case.case_id}{votes}\n{'' if case.label is None else case.label}",
+            "adds",
+        ]
+        for row, name in zip(rows, names, strict=True):
+            row += [_value(case.values[name]), f"{case.contributions[name]:.4f}"]
+        rest += ["", f"{case.similarity - sum(case.contributions[name] for name in names):.4f}"]
+        total += ["", f"{case.similarity:.4f}"]
+    table(
+        header, [*rows, *([rest] if len(names) < len(ranked) else []), total], range(1, len(header))
+    )
+
+
+def evaluation(figures: dict[str, Any]) -> None:
+    names = {"accuracy": "Accuracy", "macro_f1": "macro F1"}
+    names |= {"calibration_error": "calibration error", "mean_cost": "mean cost"}
+    parts = [
+        f"{name} {figures[key]:.4f}" for key, name in names.items() if figures[key] is not None
+    ]
+    say(f"{', '.join(parts)} on {counted(figures['rows'], 'record')}", "bold")
+    left_out(figures["left_out"])
+    if alerts := figures["alerts"]:
+        heading(f"Alerts, on a false-alarm budget of {100 * alerts['budget']:g}%")
+        keys = ["accuracy", "detection_rate", "false_alarm_rate", "precision"]
+        table([key.replace("_", " ") for key in keys], [[alerts[key] for key in keys]])
+    heading("Verdicts")
+    classes = figures["classes"]
+    table(
+        ["label", "rows", "precision", "recall", "F1"],
+        [[n, *row.values()] for n, row in classes.items()],
+    )
+    _confusion(figures["confusion"], list(classes))
+    if unseen := figures["unseen"]:
+        heading("Labels absent from training")
+        keys = ["rows", "alerted", "novel", "accuracy"]
+        rows = [
+            [name, *map(row.get, keys)]
+            for name, row in [*unseen["labels"].items(), ("all", unseen)]
+        ]
+        table(["label", "rows", "alerted", "novel", "right verdict"], rows)
+
+
+def _confusion(confusion: dict[str, dict[str, int]], labels: list[str]) -> None:
+    given = [name for name in labels if any(name in row for row in confusion.values())]
+    if sum(max(len(name), 7) + 2 for name in given) + 20 <= min(screen.width(), 160):
+        heading("Confusion: true labels down, verdicts across")
+        table(["", *given], [[n, *(row.get(v, 0) for v in given)] for n, row in confusion.items()])
+        return
+    heading("Confusion: the verdicts on each true label")
+    rows = [
+        [name, _some([f"{verdict} {count:,}" for verdict, count in Counter(row).most_common()], 6)]
+        for name, row in confusion.items()
+    ]
+    table(["label", "verdicts"], rows)
+
+
+def taught(result: "Taught") -> None:
+    ids, is_dry = result.case_ids, result.change is None
+    cases = f"case {ids[0]}" if len(ids) == 1 else f"cases {ids[0]} to {ids[-1]}"
+    opening = "Would teach" if is_dry else f"Change {result.change}: taught"
+    say(
+        f"{opening} {counted(len(ids), 'record')} as {cases}; {result.corrected:,} had another verdict."
+    )
+    if result.new_labels:
+        say(f"New label: {listed(result.new_labels)}.")
+    if narrow := [scope for scope in result.scopes if scope != "all"]:
+        say(f"Applies only where {_some(narrow, 5)}. --scope all widens it.")
+    if result.flips.is_empty():
+        say("It flips no known case.")
+        return
+    say(
+        f"It flips the verdict on records like {counted(result.flips['rows'].sum(), 'known case')}:"
+    )
+    groups = result.flips.group_by("label", "verdict", maintain_order=True)
+    rows = [
+        [*map(str, pair), int(part["rows"].sum()), _some(list(map(str, part["case_id"])), 5)]
+        for pair, part in groups
+    ]
+    table(["from", "to", "cases", "such as"], sorted(rows, key=lambda row: -int(str(row[2])))[:20])
