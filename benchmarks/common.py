@@ -1,0 +1,55 @@
+"""What the benchmarks share: the data, timing, and printing."""
+
+import os
+import platform
+import time
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+import casewise
+from casewise.compiling import thread_count
+
+SHARED = Path(os.environ.get("CASEWISE_DATA", "../shared"))
+DATA = SHARED / "data"
+NSL_TRAIN, NSL_TEST = DATA / "nsl-kdd/KDDTrain+.txt.gz", DATA / "nsl-kdd/KDDTest+.txt.gz"
+FAMILIES = DATA / "kdd99/attack_families.csv"
+
+# The peers warn about rare labels and unnamed columns.
+warnings.filterwarnings("ignore", module="sklearn|lightgbm")
+
+
+def families_of(table):
+    return table["label"].replace(dict(casewise.read(FAMILIES, header=False).rows())).to_numpy()
+
+
+def timed(work, repeats=1):
+    """The result, and the least seconds that it took."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
+
+
+def banner(*packages):
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
+    versions = ", ".join(f"{p} {version(p)}" for p in ("numba", "polars", "lightgbm", *packages))
+    print(f"{name}, {thread_count()} threads, Python {platform.python_version()}, {versions}\n")
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if value >= 10 else 3}f}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def table(header, rows):
+    """Print Markdown, a row as soon as it is measured."""
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+    print()
