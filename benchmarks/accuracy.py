@@ -73,7 +73,9 @@ def awkward():
         "a class of one row (segment)": (frame, np.append("lone", labels[1:])),
     }.items():
         held = np.arange(len(truth)) % 5 == 4
-        model, seconds = timed(lambda x=rows.filter(~held), y=truth[~held]: CaseClassifier().fit(x, y))
+        model, seconds = timed(
+            lambda x=rows.filter(~held), y=truth[~held]: CaseClassifier().fit(x, y)
+        )
         yield name, model.score(rows.filter(held), truth[held]), seconds
 
 

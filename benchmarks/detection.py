@@ -16,7 +16,9 @@ KDD_COSTS = np.array(
 
 def fitted(schema, rows, labels, **settings):
     model = boosted(reg_lambda=1.0, **settings)
-    return model.fit(matrix(schema.values(rows)), labels, categorical_feature=coded(schema.features))
+    return model.fit(
+        matrix(schema.values(rows)), labels, categorical_feature=coded(schema.features)
+    )
 
 
 def alerts(train, test):
@@ -25,7 +27,12 @@ def alerts(train, test):
     unseen = ~test["label"].is_in(train["label"].unique().to_list()).to_numpy()
 
     def figures(alert):
-        return (alert == attack).mean(), alert[~attack].mean(), alert[attack].mean(), alert[unseen].mean()
+        return (
+            (alert == attack).mean(),
+            alert[~attack].mean(),
+            alert[attack].mean(),
+            alert[unseen].mean(),
+        )
 
     for name, options in (("casewise", {}), ("casewise, five families", {"families": FAMILIES})):
         base = casewise.CaseBase.build(train, **options)
@@ -75,7 +82,13 @@ def corrections(train, test):
         theirs.append(((predicted == truth)[second].mean(), after, seconds))
     for name, runs in (("casewise `teach`", ours), ("LightGBM, refitted", theirs)):
         before, after, seconds = np.array(runs).T
-        yield name, before.mean(), after.mean(), f"{after.min():.3f} to {after.max():.3f}", seconds.mean()
+        yield (
+            name,
+            before.mean(),
+            after.mean(),
+            f"{after.min():.3f} to {after.max():.3f}",
+            seconds.mean(),
+        )
 
 
 def kdd99():
@@ -83,7 +96,9 @@ def kdd99():
     test = casewise.read(DATA / "kdd99/corrected.gz")
     numbers = {name: at for at, name in enumerate(CLASSES)}
     truth, labels = (np.array([numbers[name] for name in families_of(t)]) for t in (test, train))
-    costs = {a: dict(zip(CLASSES, row, strict=True)) for a, row in zip(CLASSES, KDD_COSTS, strict=True)}
+    costs = {
+        a: dict(zip(CLASSES, row, strict=True)) for a, row in zip(CLASSES, KDD_COSTS, strict=True)
+    }
     verdicts = {}
     for name, given in (("casewise", None), ("casewise, with `--costs`", costs)):
         base = casewise.CaseBase.build(train, families=FAMILIES, costs=given)

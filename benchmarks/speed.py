@@ -40,7 +40,9 @@ def rate(work, records, repeats=3):
 
 def retrieval(base, test, known, queries):
     encoder = one_hot(base.state.schema.features).fit(known)
-    known, queries = (np.ascontiguousarray(encoder.transform(m), np.float32) for m in (known, queries))
+    known, queries = (
+        np.ascontiguousarray(encoder.transform(m), np.float32) for m in (known, queries)
+    )
     ours = rate(base.retrieve, test, 7)
     yield "casewise `retrieve`, exact", ours, None
     faiss.omp_set_num_threads(thread_count())
@@ -51,7 +53,10 @@ def retrieval(base, test, known, queries):
     peers = {
         "Faiss HNSW, approximate": (lambda rows: graph.search(rows, 5), queries),
         "Faiss flat": (lambda rows: flat.search(rows, 5), queries[:SLOW_ROWS]),
-        "SciPy cKDTree": (lambda rows: tree.query(rows, 5, workers=thread_count()), queries[:SLOW_ROWS]),
+        "SciPy cKDTree": (
+            lambda rows: tree.query(rows, 5, workers=thread_count()),
+            queries[:SLOW_ROWS],
+        ),
     }
     for method in ("brute", "kd_tree", "ball_tree"):
         model = NearestNeighbors(algorithm=method, n_jobs=thread_count()).fit(known)
@@ -110,12 +115,16 @@ def main(name="nsl-kdd"):
     casewise.CaseBase.build(train[:5000], **options)  # Loads the kernels.
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        base, ours = timed(lambda: casewise.CaseBase.build(train, path=folder / "a.cases", **options))
+        base, ours = timed(
+            lambda: casewise.CaseBase.build(train, path=folder / "a.cases", **options)
+        )
         schema = base.state.schema
         known, queries = (matrix(schema.values(rows)) for rows in (train, test))
         # Without the L2 term LightGBM diverges on the rare labels, into trees of one leaf.
         model = boosted(n_estimators=200, reg_lambda=1.0)
-        _, theirs = timed(lambda: model.fit(known, labels, categorical_feature=coded(schema.features)))
+        _, theirs = timed(
+            lambda: model.fit(known, labels, categorical_feature=coded(schema.features))
+        )
         table(["Building", "Seconds"], [("casewise", ours), ("LightGBM, 200 rounds", theirs)])
         header = ["Records a second", "casewise is faster by"]
         table(["Top 5", *header], retrieval(base, test, known, queries))

@@ -16,12 +16,12 @@ def _tidy(text: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
-    """A column's name without its letter case and padding.
+    """A column's name without its letter case, padding and underscores.
 
-    >>> name_key(" Flow  Duration") == name_key("flow duration")
+    >>> name_key(" Flow  Duration") == name_key("flow_duration")
     True
     """
-    return _tidy(name).casefold()
+    return _tidy(name.replace("_", " ")).casefold()
 
 
 @lru_cache(maxsize=1 << 16, typed=True)

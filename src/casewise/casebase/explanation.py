@@ -113,13 +113,13 @@ def _summary(
     )
     if taught:
         return f"Taught as {verdict}: it equals case {precedent.case_id}."
-    if result.get("finding") == verdicts.UNLIKE:
+    if is_unlike := result.get("finding") == verdicts.UNLIKE:
         text = f"Alert: {verdicts.UNLIKE}. Its nearest precedent is {like}"
     elif verdict is None:
         text = f"It is most like {like}"
     else:
         text = f"{'Alert: it' if result.get('alert') else 'It'} looks like {verdict}, as in {like}"
-    if rival is not None and result["reasons"]:
+    if rival is not None and result["reasons"] and not is_unlike:
         text += f", and differs from the nearest {rival.label} case in {features('reasons')}"
     if result["unusual"]:
         opening = "It resembles nothing known, and is" if result["novel"] else "It is"

@@ -1,6 +1,6 @@
 """The `casewise` command. Commands import what they need as they run, so `--help` is quick."""
 
-import gc
+import io
 import sys
 from typing import Annotated
 
@@ -44,8 +44,8 @@ app.add_typer(weighing.app, name="weights")
 
 
 def main() -> None:
-    # Importing Numba makes many objects and no garbage. Looking for some slows a short run by 20%.
-    gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="casewise")
     except CasewiseError as error:
@@ -54,5 +54,3 @@ def main() -> None:
         sys.exit("Error: There is not enough memory for this. Try fewer rows or columns.")
     except OSError as error:
         sys.exit(f"Error: {printable(error.strerror or error)}.")
-    finally:
-        gc.freeze()

@@ -56,13 +56,13 @@ def demo(
             found = base.explain(tuesday, (kind == name).arg_true()[0], k=1)
         reports.explanation(found, 5)
 
-    heading("5. The backup job is harmless. Teach one of its flows as normal, and one tunnel flow.")
+    heading("5. The backup job is harmless. Teach three of its flows, and three of the tunnel's.")
     for rows, label, note in (
         (is_backup, "normal", "Nightly backup"),
         (kind == "tunnel", "tunnel", "DNS"),
     ):
         with screen.working():
-            taught = base.teach(tuesday.filter(rows).head(1), label, note)
+            taught = base.teach(tuesday.filter(rows).head(3), label, note)
         reports.taught(taught)
 
     heading("6. The corrections carry over to look-alikes at once, with no retraining.")

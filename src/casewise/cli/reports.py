@@ -60,6 +60,20 @@ def _value(value: object) -> str:
     return "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
+def _beside(found: "Explanation") -> "list[tuple[str, Comparison]]":
+    """The cases to show, each once, as far as there is room."""
+    first, *voters = found.precedents
+    roles = {first.case_id: ("precedent", first)}
+    for role, case in (("rival", found.rival), ("nearest normal", found.closest_normal)):
+        if case is not None:
+            roles.setdefault(case.case_id, (role, case))
+    cases = list(roles.values())
+    cases[1:1] = [("precedent", case) for case in voters if case.case_id not in roles]
+    while len(cases) > max(2, (screen.width() - 42) // 19):
+        del cases[1 if cases[1][0] == "precedent" else -1]
+    return cases
+
+
 def explanation(found: "Explanation", most: int | None) -> None:
     result, first = found.result, found.precedents[0]
     say(found.summary, "bold")
@@ -69,23 +83,18 @@ def explanation(found: "Explanation", most: int | None) -> None:
     say("  ".join(f"{name} {screen.cell(v) if name in shown else _value(v)}" for name, v in facts))
     say()
 
-    cases: list[tuple[str, Comparison]] = [("precedent", case) for case in found.precedents]
-    others = [("rival", found.rival), ("closest normal", found.closest_normal)]
-    if any(
-        case.case_id == getattr(found.closest_normal, "case_id", -1)
-        for case in (first, found.rival)
-        if case
-    ):
-        others.pop()
-    extra = [(role, case) for role, case in others if case]
-    cases = cases[: max(1, (screen.width() - 40) // 21 - len(extra))] + extra
-
+    cases = _beside(found)
     ranked = found.table()["feature"].to_list()
     differs = {n for n in ranked for _, case in cases if case.contributions[n] < case.weights[n]}
     names = ranked if most is None else sorted(ranked, key=lambda name: name not in differs)[:most]
-    header, rows = ["feature", "record"], [[name, _value(found.record[name])] for name in names]
-    rest = [f"{len(ranked) - len(names):,} more", ""]
-    total = ["similarity", ""]
+    header = ["feature", "weight", "record"]
+    rows = [[name, f"{first.weights[name]:.4f}", _value(found.record[name])] for name in names]
+    rest = [
+        f"{len(ranked) - len(names):,} more",
+        f"{1 - sum(map(first.weights.__getitem__, names)):.4f}",
+        "",
+    ]
+    total = ["similarity", "", ""]
     for role, case in cases:
         votes = f" ×{case.rows:,.0f}" * (case.rows > 1)
         header += [

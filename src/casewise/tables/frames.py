@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from casewise.errors import CasewiseError
-from casewise.names import distinct
+from casewise.names import distinct, name_key
 from casewise.tables.values import positional
 
 Records = Any
@@ -145,11 +145,11 @@ def beside(
     before: list[pl.Series], given: Iterable[pl.Series], after: list[pl.Series], prefix: str
 ) -> pl.DataFrame:
     """The user's columns between ours. Any of theirs that has one of our names gets `prefix`."""
-    theirs, ours = list(given), {column.name for column in [*before, *after]}
-    taken = ours | {column.name for column in theirs}
+    theirs, ours = list(given), {name_key(column.name) for column in [*before, *after]}
+    taken = ours | {name_key(column.name) for column in theirs}
     for at, column in enumerate(theirs):
-        if (name := column.name) in ours:
-            while name in taken:
+        if name_key(name := column.name) in ours:
+            while name_key(name) in taken:
                 name = prefix + name
             theirs[at] = column.alias(name)
     return pl.DataFrame([*before, *theirs, *after])

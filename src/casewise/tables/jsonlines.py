@@ -13,17 +13,18 @@ from casewise.tables.source import Batch, Source
 from casewise.tables.values import Typist
 
 DEEPEST = 64
+_COMMENT = r"^\s*(```|//|#)"
 
 
 def recognises(source: Source) -> bool:
-    lines = [line for line in source.first_lines[:2] if not line.startswith("```")]
-    return bool(re.match(r'(\[\s*)?\{\s*["}]', "".join(lines)) or lines[:1] in (["["], ["{"]))
+    lines = [line for line in source.first_lines[:20] if not re.match(_COMMENT, line)]
+    return bool(re.match(r'(\[\s*)?\{\s*["}]', "".join(lines[:2])) or lines[:1] in (["["], ["{"]))
 
 
 def read(source: Source) -> Iterator[Batch]:
     typist = Typist(source.options.decimal)
     for lines in source.lines():
-        lines = lines.filter(~pl.col("text").str.starts_with("```"))
+        lines = lines.filter(~pl.col("text").str.contains(_COMMENT))
         if lines.is_empty():
             continue
         frame = _flat_objects(lines["text"])

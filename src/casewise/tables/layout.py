@@ -70,12 +70,26 @@ def find_layout(rows: Sequence[Sequence[str]], has_header: bool | None) -> Layou
     if has_header is None:
         has_header = _names_columns(top, [rows[at] for at in table if at > start], figures)
     if has_header:
-        return Layout(top, start + 1, top)
+        below = next((at for at in table if at > start), start)
+        has_units = below > start and _gives_units(rows[below], figures)
+        return Layout(top, (below if has_units else start) + 1, top)
     # A ragged row of figures above the first whole row is broken data, and must be reported.
     while start and 2 * sum(map(_is_figure, rows[start - 1])) >= max(len(figures), 3):
         start -= 1
     names = kdd.column_names(top) or _names_in_comments(rows[:start], width)
     return Layout(names or [""] * width, start, None)
+
+
+def _gives_units(row: Sequence[str], figures: list[int]) -> bool:
+    """Whether a row has something like "kg" or "-" over the figures, and nothing elsewhere."""
+    cells = [cell.strip() for cell in row[:500]]
+    units = [cells[column] for column in figures]
+    others = [cell for column, cell in enumerate(cells) if column not in figures]
+    return (
+        not any(map(_is_figure, units))
+        and 2 * sum(_is_word(unit) or unit == "-" for unit in units) > len(units)
+        and all(re.fullmatch(r"-?|\(.*\)|\[.*\]", cell) for cell in others)
+    )
 
 
 def _after_titles(rows: Sequence[Sequence[str]], table: list[int], figures: list[int]) -> int:

@@ -120,11 +120,12 @@ def _rows(
     written = sheet(schema, {}, np.zeros((0, len(schema.names)))).columns[len(_OURS) - 1 : -1]
     features = dict(zip(map(name_key, written), schema.table_order, strict=True))
     heads = dict.fromkeys(_OURS, pl.Series([None] * frame.height))
+    ours = {name_key(schema.label or ""): "label"} | {name_key(name): name for name in _OURS}
     scores = np.full((frame.height, len(features)), np.nan)
     for column in frame:
         key = name_key(column.name)
-        if key in heads or key == name_key(schema.label or ""):
-            heads[key if key in heads else "label"] = column
+        if key in ours:
+            heads[ours[key]] = column
         elif key in features:
             scores[:, features[key]] = _numbers(column, 0, 10, "scores run from 0 to 10")
         else:
