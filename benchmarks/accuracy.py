@@ -5,6 +5,7 @@ split of 80 to 20. All methods get the same splits.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -73,9 +74,7 @@ def awkward():
         "a class of one row (segment)": (frame, np.append("lone", labels[1:])),
     }.items():
         held = np.arange(len(truth)) % 5 == 4
-        model, seconds = timed(
-            lambda x=rows.filter(~held), y=truth[~held]: CaseClassifier().fit(x, y)
-        )
+        model, seconds = timed(partial(CaseClassifier().fit, rows.filter(~held), truth[~held]))
         yield name, model.score(rows.filter(held), truth[held]), seconds
 
 

@@ -223,7 +223,7 @@ class CaseBase:
 
     def export(self, path: Location | None, *, history: bool = False) -> None:
         """Write all the cases in use to a file, or as CSV to standard output."""
-        write(rows.in_use(self._keeper, history), path and Path(path))
+        write(rows.in_use(self._keeper, history), Path(path or "-"))
 
     def info(self) -> dict[str, Any]:
         return describe(self.state)

@@ -129,10 +129,10 @@ def _label_type(column: pl.Series) -> str:
 
 def groups(layout: Layout, frame: pl.DataFrame) -> Array:
     """What validation keeps together: each row's time, or a number for its group."""
-    if layout.time_by in frame:
-        return as_seconds(frame[str(layout.time_by)]).fill_null(np.inf).to_numpy()
-    if layout.group_by in frame:
-        return Feature("", "category").values(frame[str(layout.group_by)])
+    if layout.time_by and layout.time_by in frame:
+        return as_seconds(frame[layout.time_by]).fill_null(np.inf).to_numpy()
+    if layout.group_by and layout.group_by in frame:
+        return Feature("", "category").values(frame[layout.group_by])
     return np.full(frame.height, np.inf if layout.time_by else 0.0)
 
 

@@ -104,7 +104,7 @@ class Families:
         return {value_key(family): family for _, family in self.rules if family} | dict(self.rules)
 
     def family(self, label: str) -> str | None:
-        """None if no rule speaks of the label. A name beats a pattern, and the first pattern wins."""
+        """None if no rule speaks of it. A name beats a pattern, and the first pattern wins."""
         key = value_key(label)
         if key in self._exact:
             return self._exact[key]

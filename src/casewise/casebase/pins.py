@@ -116,7 +116,9 @@ def _as_shares(row: Array, fresh: list[int]) -> Array:
     return row
 
 
-def aged(state: State, sensitivity: Mapping[str, float] | None, rate: float) -> tuple[Weights, str]:
+def aged(
+    state: State, sensitivity: Mapping[str, object] | None, rate: float
+) -> tuple[Weights, str]:
     schema, weights = state.schema, state.model.tuning.weights
     if not sensitivity:
         return replace(weights, rates=np.zeros(0)), "Turned time-sensitive weights off"

@@ -46,7 +46,7 @@ def parse(expression: str, columns: Sequence[str]) -> str:
     """A scope in its stored form. A bare address or subnet is the source host's."""
     if expression.strip().casefold() in _WIDEST:
         return EVERYWHERE
-    conditions = []
+    conditions: list[tuple[str, int | None, str]] = []
     for condition in re.split(r",|\s+and\s+", expression):
         name, _, value = (
             part.strip(" \"'") for part in condition.replace("==", "=").rpartition("=")

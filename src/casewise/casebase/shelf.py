@@ -38,7 +38,7 @@ class Shelf:
 
     def suggest(
         self,
-        weights: Mapping[str, float],
+        weights: Mapping[str, float | str],
         *,
         self_correct: bool = False,
         tolerance: float = TOLERANCE,

@@ -110,7 +110,7 @@ class Weighing:
 
     def set_time(
         self,
-        sensitivity: Mapping[str, float] | None,
+        sensitivity: Mapping[str, float | str] | None,
         column: str | None = None,
         rate: float = 1.0,
         note: str | None = None,

@@ -50,7 +50,8 @@ def detect(
     if output not in (None, "-"):
         alerted = f"{counted(totals['alert'], 'alert')}, " * ("alert" in totals)
         screen.say(
-            f"Wrote {output}: {counted(totals['record'], 'record')}, {alerted}{totals['novel']:,} novel."
+            f"Wrote {output}: {counted(totals['record'], 'record')}, "
+            f"{alerted}{totals['novel']:,} novel."
         )
 
 

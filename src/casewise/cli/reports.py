@@ -24,7 +24,8 @@ def left_out(counts: dict[str, int]) -> None:
             f"{name or '(no label)'} {count:,}" for name, count in Counter(counts).most_common()
         ]
         say(
-            f"Left out {counted(sum(counts.values()), 'row')} with no label or family: {_some(kinds, 8)}"
+            f"Left out {counted(sum(counts.values()), 'row')} "
+            f"with no label or family: {_some(kinds, 8)}"
         )
 
 
@@ -49,7 +50,8 @@ def base(info: dict[str, Any]) -> None:
     if info["held_out_accuracy"] is not None:
         rows = counted(info["held_out_rows"], "distinct row")
         say(
-            f"Held-out accuracy: {info['held_out_accuracy']:.4f} on {rows}, by {info['precedents']} precedents."
+            f"Held-out accuracy: {info['held_out_accuracy']:.4f} on {rows}, "
+            f"by {info['precedents']} precedents."
         )
     if info["threshold"] is not None:
         budget = f"{100 * info['false_alarms']:g}%"
@@ -158,7 +160,8 @@ def taught(result: "Taught") -> None:
     cases = f"case {ids[0]}" if len(ids) == 1 else f"cases {ids[0]} to {ids[-1]}"
     opening = "Would teach" if is_dry else f"Change {result.change}: taught"
     say(
-        f"{opening} {counted(len(ids), 'record')} as {cases}; {result.corrected:,} had another verdict."
+        f"{opening} {counted(len(ids), 'record')} as {cases}; "
+        f"{result.corrected:,} had another verdict."
     )
     if result.new_labels:
         say(f"New label: {listed(result.new_labels)}.")
@@ -167,9 +170,7 @@ def taught(result: "Taught") -> None:
     if result.flips.is_empty():
         say("It flips no known case.")
         return
-    say(
-        f"It flips the verdict on records like {counted(result.flips['rows'].sum(), 'known case')}:"
-    )
+    say(f"It flips the verdict on records like {counted(sum(result.flips['rows']), 'known case')}:")
     groups = result.flips.group_by("label", "verdict", maintain_order=True)
     rows = [
         [*map(str, pair), int(part["rows"].sum()), _some(list(map(str, part["case_id"])), 5)]

@@ -1,4 +1,4 @@
-"""The weightings and the usual baselines, trained on a base's cases and tried on the same records."""
+"""The weightings and the usual baselines, all trained on a base's cases."""
 
 import time
 import warnings
@@ -64,7 +64,7 @@ def compare(
         **{f"{name} weights": partial(weighting, name) for name in runnable},
         **{name: partial(baseline, *peer) for name, peer in peers.items()},
     }
-    results = []
+    results: list[dict[str, Any]] = []
     for name, learn in learners.items():
         progress.report(f"Comparing: {name}")
         with warnings.catch_warnings(action="ignore"), progress.listening(lambda _: None):

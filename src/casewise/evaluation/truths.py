@@ -20,14 +20,14 @@ class Terms:
     label: str | None = None
 
     def column(self, frame: pl.DataFrame) -> pl.Series:
-        name = self.label or self.state.schema.label
+        name = self.label or str(self.state.schema.label)
         if self.state.schema.label is None:
             raise CasewiseError("This case base has no labels, so there is nothing to evaluate.")
         if self.label is None and name not in frame:
             raise CasewiseError(
                 f"The records have no {quoted(name)} column. Name their true labels with --label."
             )
-        return frame[find_columns([str(name)], frame.columns)[0]]
+        return frame[find_columns([name], frame.columns)[0]]
 
     @cached_property
     def _spellings(self) -> dict[str, str]:

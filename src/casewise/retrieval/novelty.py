@@ -5,7 +5,7 @@ which a new one differs. Every feature has a floor under its weight, gaps have n
 the worst stray from anything seen in training is added on top.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ def suspicion(to_normal: Array, to_attack: Array, attack_share: Array, far: floa
 
 
 @inlined
-def _gap(gauge: Gauge, j: int, value: float, other: float) -> tuple[float, float]:
+def _gap(gauge: Gauge, j: int, value: float, other: float) -> tuple[Any, Any]:
     """The gap between two values, and how much of it lies outside the training range."""
     gap = min(abs(value - other), gauge.widest[j])
     overshoot = max(value - gauge.tops[j], -value)

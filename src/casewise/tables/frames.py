@@ -15,7 +15,12 @@ from casewise.tables.values import positional
 Records = Any
 """A Polars or pandas frame, an Arrow table, a NumPy array, a list of dicts, or one dict."""
 
-_PLAIN = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
+_PLAIN: dict[type | None, Any] = {
+    int: pl.Int64,
+    float: pl.Float64,
+    str: pl.String,
+    bool: pl.Boolean,
+}
 
 
 def as_frame(records: Records, names: Sequence[str] | None = None) -> pl.DataFrame:
@@ -94,7 +99,7 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             if column.dtype == object
             else pl.Series(name, column.to_numpy(), nan_to_null=True)
             if isinstance(column.dtype, np.dtype)
-            else pl.from_pandas(column).alias(name)
+            else pl.Series(name, pl.from_pandas(column))
             for name, (_, column) in zip(names, frame.items(), strict=True)
         ]
     )

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-_TIME = "serror_rate srv_serror_rate rerror_rate srv_rerror_rate"
-_HOST = f"count srv_count same_srv_rate diff_srv_rate same_src_port_rate srv_diff_host_rate {_TIME}"
-
-FEATURES = [
-    *"duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent".split(),
-    *"hot num_failed_logins logged_in num_compromised root_shell su_attempted num_root".split(),
-    *"num_file_creations num_shells num_access_files num_outbound_cmds".split(),
-    *"is_host_login is_guest_login".split(),
-    *f"count srv_count {_TIME} same_srv_rate diff_srv_rate srv_diff_host_rate".split(),
-    *(f"dst_host_{name}" for name in _HOST.split()),
-]
+_NAMES = """
+duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent
+hot num_failed_logins logged_in num_compromised root_shell su_attempted num_root num_file_creations
+num_shells num_access_files num_outbound_cmds is_host_login is_guest_login
+count srv_count serror_rate srv_serror_rate rerror_rate srv_rerror_rate same_srv_rate diff_srv_rate
+srv_diff_host_rate
+dst_host_count dst_host_srv_count dst_host_same_srv_rate dst_host_diff_srv_rate
+dst_host_same_src_port_rate dst_host_srv_diff_host_rate dst_host_serror_rate
+dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate
+"""
+FEATURES = _NAMES.split()
 
 _FLAGS = {"OTH", "REJ", "RSTO", "RSTOS0", "RSTR", "S0", "S1", "S2", "S3", "SF", "SH"}
 

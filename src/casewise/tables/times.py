@@ -16,7 +16,7 @@ _PARTS = (
     r"(?:[ T,]+(?<hour>\d+):(?<minute>\d+)(?::(?<second>[\d.]+))? ?(?<half>[AP]M)?"
     r" ?(?:Z|UTC|(?<zone>[-+]\d\d):?(?<zone_minute>\d\d))?)?$"
 )
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _TIME = f"^(?:{_DATE}){_CLOCK}$"
 
 
@@ -48,8 +48,8 @@ def _assemble(parts: pl.DataFrame, year: str, month: str, day: str) -> pl.Series
     months = named.replace(_MONTHS, [str(number) for number in range(1, 13)])
     century = pl.when(number(year) < 69).then(2000).when(number(year) < 100).then(1900).otherwise(0)
     date = pl.format("{}-{}-{}", number(year) + century, months, day)
-    hour = pl.when(pl.col("half").is_null()).then(number("hour"))
-    hour = hour.otherwise(number("hour") % 12 + 12 * (pl.col("half") == "PM").cast(pl.Int64))
+    plain = pl.when(pl.col("half").is_null()).then(number("hour"))
+    hour = plain.otherwise(number("hour") % 12 + 12 * (pl.col("half") == "PM").cast(pl.Int64))
     sign = pl.when(pl.col("zone").str.starts_with("-")).then(-1).otherwise(1)
     zone = (number("zone") * 60 + sign * number("zone_minute")).fill_null(0)
     clock = pl.duration(

@@ -17,7 +17,7 @@ NO_NUMBER = frozenset(
 """What a column of numbers may hold in place of one."""
 
 FORMULA = r"'*(?:[=+\-@].|[\t\r])"
-"""How a cell starts if a spreadsheet would run it. Writers add an apostrophe; readers take it off."""
+"""How a cell starts if a spreadsheet would run it. Writers add an apostrophe; readers drop it."""
 
 _FIGURE = re.compile(
     r"\s*([-+−(]?[\d.,][\d.,\s'’]*([eE][-+]?\d+)?[-)]?|[-+]?(inf(inity)?|∞))\s*", re.I

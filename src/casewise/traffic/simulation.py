@@ -38,12 +38,20 @@ KINDS = {
     "dns": _Kind("normal", None, "10.0.1.53", 53, "udp", "dns", ("SF",), 0.02, 40, 110, 0.3),
     "shell": _Kind("normal", None, _SERVERS, 22, "tcp", "ssh", _FINE, 200, 9000, 40_000, 1.0),
     "mail": _Kind("normal", None, "10.0.1.25", 25, "tcp", "smtp", _FINE, 0.8, 15_000, 500, 0.8),
-    "scan": _Kind("scan", "10.0.0.66", _SERVERS, None, "tcp", None, ("S0", "REJ"), 0.001, 0, 0, 0.5),
-    "guessing": _Kind("guessing", "198.51.100.7", "10.0.1.22", 22, "tcp", "ssh", _FINE, 3, 1300, 1900, 0.15),
+    "scan": _Kind(
+        "scan", "10.0.0.66", _SERVERS, None, "tcp", None, ("S0", "REJ"), 0.001, 0, 0, 0.5
+    ),
+    "guessing": _Kind(
+        "guessing", "198.51.100.7", "10.0.1.22", 22, "tcp", "ssh", _FINE, 3, 1300, 1900, 0.15
+    ),
     "flood": _Kind("flood", "198.51.100.{}", "10.0.1.80", 80, "tcp", None, ("S0",), 3, 0, 0, 0.3),
-    "tunnel": _Kind("tunnel", "10.0.0.23", "198.51.100.53", 53, "udp", "dns", ("SF",), 6, 9000, 2500, 0.3),
-    "backup": _Kind("normal", "10.0.0.9", "10.0.1.87", 873, "tcp", None, ("SF",), 90, 8e7, 9000, 0.02),
-}  # fmt: skip
+    "tunnel": _Kind(
+        "tunnel", "10.0.0.23", "198.51.100.53", 53, "udp", "dns", ("SF",), 6, 9000, 2500, 0.3
+    ),
+    "backup": _Kind(
+        "normal", "10.0.0.9", "10.0.1.87", 873, "tcp", None, ("SF",), 90, 8e7, 9000, 0.02
+    ),
+}
 
 OFFICE = {"web": 5000, "plain web": 1500, "dns": 4000, "shell": 300, "mail": 400}
 KNOWN_ATTACKS = {"scan": 300, "guessing": 200, "flood": 400}

@@ -14,7 +14,7 @@ _FLOOR = 0.04
 
 
 def learn(examples: Examples, plain: Space) -> list[Learned]:
-    """Candidates in which labels' weights depart from the global ones not at all, half, or fully."""
+    """The teacher's weights, then refined ones with none, half and all of each label's own."""
     splits = find_splits(examples, plain)
     scales: list[Axis | Categories] = []
     for j, (scale, values) in enumerate(zip(plain.scales, examples.values, strict=True)):

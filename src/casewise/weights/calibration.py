@@ -51,7 +51,7 @@ def calibrated_vote(poll: Poll, vote: Vote, examples: Examples) -> Vote:
 
 
 def _prior(poll: Poll, vote: Vote) -> float:
-    """What the neighbours' vote is worth beside equal cases, by leaving out one repeat at a time."""
+    """What the others' vote is worth beside equal cases, leaving out one repeat at a time."""
     repeated = poll.together >= 2
     mass, together = poll.mass[repeated], poll.together[repeated]
     share = poll.take(repeated).shares(vote)[np.arange(len(mass)), poll.label[repeated]]

@@ -4,6 +4,8 @@ A cut is accepted if gain > [log₂C + log₂(3^k - 2) - (kH - k₁H₁ - k₂H�
 number of candidate cuts. A missing value is a range of its own.
 """
 
+from typing import Any
+
 import numpy as np
 
 from casewise.compiling import Array, in_slices, inlined, kernel
@@ -49,7 +51,7 @@ def _bits(count: float) -> float:
 
 
 @kernel
-def _spread(label: Array, mass: Array, label_count: int) -> tuple[Array, float, int]:
+def _spread(label: Array, mass: Array, label_count: int) -> tuple[Array, float, Any]:
     """The labels' counts, their entropy, and how many occur."""
     counts, inner = np.zeros(label_count), 0.0
     for i in range(len(label)):

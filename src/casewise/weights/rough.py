@@ -77,7 +77,7 @@ def _pairs(examples: Examples, scaled: Array) -> tuple[Array, Array, Array]:
     first, second = np.random.default_rng(0).choice(count, (2, drawn), p=mass / mass.sum())
     differ = label[first] != label[second]
 
-    coordinates = np.nan_to_num(scaled, nan=MISSING).astype(np.float32)
+    coordinates = np.nan_to_num(scaled, nan=float(MISSING)).astype(np.float32)
     cases = Cases.of(coordinates, label, mass, np.zeros(count), examples.year)
     measures = pack([None] * width, [0.5] * width, [0] * width)
     engine = Engine.of(measures, cases, np.full((1, width), 1 / width))

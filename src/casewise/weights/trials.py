@@ -43,7 +43,7 @@ def others(
 ) -> tuple[Array, Ballots]:
     """About `k` neighbours for some of the engine's own examples. Equal ones have no mass.
 
-    If there are groups, the neighbours come from other folds, or weights would learn to tell groups.
+    With groups, they come from other folds, or the weights would learn to recognise groups.
     """
     if examples.group.any() and np.ptp(examples.fold):
         engine = engine.changed(scope=examples.fold + 1)
