@@ -39,7 +39,7 @@ def accidents(count=400):
         wind=random.uniform(0, 12, count).round(1),
         people_nearby=random.lognormal(6, 1.3, count).astype(int),
     )
-    strength = pl.col("pollutant").replace_strict(CHOICES["pollutant"], [3, 1.5, 1, 1])
+    strength = pl.col("pollutant").replace_strict(CHOICES["pollutant"], [3.0, 1.5, 1.0, 1.0])
     danger = strength * pl.col("tonnes") * pl.col("people_nearby") / (2 + pl.col("wind"))
     measure = (
         pl.when(danger > 600)

@@ -44,7 +44,7 @@ def calibrated_vote(poll: Poll, vote: Vote, examples: Examples) -> Vote:
         restraint = x[0] ** 2 + 0.05 * (x[1] + 4) ** 2 + x[2] ** 2
         return float(restraint - sample.influence @ np.log(likelihood + 1e-12)) / len(rows)
 
-    bounds = [(-1.5, 1.5), (-12, 1), (0, 2)]
+    bounds = [(-1.5, 2), (-12, 1), (0, 2)]
     best = minimize(loss, [0, -4, 0.3], bounds=bounds, options={"maxfun": 60, "ftol": 1e-5})
     vote = with_settings(best.x.round(3))
     return vote._replace(prior=_prior(poll, vote))

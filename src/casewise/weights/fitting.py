@@ -14,7 +14,7 @@ from casewise.similarity.space import Space, plain_space
 from casewise.weights.calibration import Calibration, Readings, calibrated_vote
 from casewise.weights.examples import FEW, Examples
 from casewise.weights.profiles import Learned, Weights
-from casewise.weights.trials import Poll, Trial, engine_of
+from casewise.weights.trials import MOST_PRECEDENTS, USUAL_PRECEDENTS, Poll, Trial, engine_of
 
 Method = Callable[[Examples, Space], list[Learned]]
 """From examples and their plain space to one or more candidates, the simplest first."""
@@ -79,6 +79,9 @@ def fit(
             least, vote, poll, trials, chosen = error, best_vote, polled, tried, candidates[-1]
 
     progress.report("Calibrating")
+    if vote.k == USUAL_PRECEDENTS:
+        poll = Poll.of(trials, MOST_PRECEDENTS)
+        vote = poll.best_vote()[1]
     vote, alarm = calibrated_vote(poll, vote, examples), Alarm()
     if false_alarms is not None:
         alarm = Readings.of(trials, vote, normal).alarm(false_alarms, false_alarms)

@@ -15,8 +15,8 @@ from casewise.similarity.space import Space
 from casewise.weights.examples import FOLDS, Examples
 from casewise.weights.profiles import Weights
 
-MOST_PRECEDENTS = 40
-_KS = (5, 8, 12, 18, 27, MOST_PRECEDENTS)
+USUAL_PRECEDENTS, MOST_PRECEDENTS = 40, 135
+_KS = (5, 8, 12, 18, 27, USUAL_PRECEDENTS, 60, 90, MOST_PRECEDENTS)
 _POWERS = (1.0, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
 _SLACK = 0.005
 
@@ -84,7 +84,7 @@ class Poll:
     label_count: int
 
     @classmethod
-    def of(cls, trials: Sequence[Trial], k: int = MOST_PRECEDENTS) -> "Poll":
+    def of(cls, trials: Sequence[Trial], k: int = USUAL_PRECEDENTS) -> "Poll":
         parts = [ballots_of(t.engine, neighbours(t.engine, t.queries, k))[1] for t in trials]
         held = [(t.held.label, t.held.influence, t.held.mass, t.held.together) for t in trials]
         ballots = Ballots(*map(np.concatenate, zip(*parts, strict=True)))
@@ -107,9 +107,18 @@ class Poll:
         return float(np.average(self.right(vote), weights=self.influence))
 
     def brier(self, vote: Vote) -> float:
-        shares = self.shares(vote)
-        shares[np.arange(len(shares)), self.label] -= 1
-        return float(np.average(np.einsum("ij,ij->i", shares, shares), weights=self.influence))
+        """The squared error, at the best of a few sharpnesses, as calibration will choose one.
+
+        Otherwise many precedents would lose to few only because their shares are too mild.
+        """
+        shares, errors = self.shares(vote), []
+        own = (np.arange(len(shares)), self.label)
+        for _ in range(3):
+            squares, total = shares * shares, np.einsum("ij->i", shares)
+            error = np.einsum("ij->i", squares) / total**2 - 2 * shares[own] / total + 1
+            errors.append(float((error * self.influence).sum() / self.influence.sum()))
+            shares = squares
+        return min(errors)
 
     def best_vote(self) -> tuple[float, Vote]:
         """The vote with the least squared error, and that error. Fewer precedents win near-ties."""
@@ -119,6 +128,7 @@ class Poll:
         votes = [
             Vote(k, power, offset * scale, doubt=1e-6)
             for k, power, scale in product(_KS, _POWERS, (0.1, 1.0))
+            if k <= self.ballots.mass.shape[1]
         ]
         errors = np.array([doubtful.brier(vote) for vote in votes]) * share
         good = errors <= errors.min() * (1 + _SLACK) + 1e-4
