@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from casewise.casebase import CaseBase
     from casewise.estimators import CaseClassifier
     from casewise.evaluation import evaluate
-    from casewise.tables import read
+    from casewise.traffic import read
 
 __all__ = ["CaseBase", "CaseClassifier", "CasewiseError", "evaluate", "read"]
 
@@ -18,11 +18,13 @@ _HOMES = {
     "CaseBase": "casebase",
     "CaseClassifier": "estimators",
     "evaluate": "evaluation",
-    "read": "tables",
+    "read": "traffic",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "immune":
+        return import_module(f"casewise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'casewise' has no attribute {name!r}")
     return getattr(import_module(f"casewise.{_HOMES[name]}"), name)

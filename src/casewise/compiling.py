@@ -1,9 +1,11 @@
 """How kernels are compiled, and spread over threads."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from contextvars import copy_context
+from queue import Empty, Queue
 from typing import Any, TypeVar
 
 import numba
@@ -78,3 +80,31 @@ def in_slices(work: Callable[[slice], Result], count: int, most: int = 8192) -> 
     step = min(most, max(256, -(-count // (4 * thread_count()))))
     starts = range(0, max(count, 1), step)
     return in_threads(work, [slice(start, min(start + step, count)) for start in starts])
+
+
+def ahead(items: Iterable[Item]) -> Generator[Item, None, None]:
+    """Make the next item in another thread while this one is being used."""
+    handed: Queue[tuple[Any, BaseException | None]] = Queue(1)
+    end, is_abandoned = StopIteration(), threading.Event()
+
+    def make() -> None:
+        try:
+            for item in items:
+                handed.put((item, None))
+                if is_abandoned.is_set():
+                    return
+            handed.put((None, end))
+        except BaseException as error:
+            handed.put((None, error))
+
+    # A daemon, so that waiting for input cannot keep an interrupted program alive.
+    threading.Thread(target=copy_context().run, args=[make], daemon=True).start()
+    try:
+        while (got := handed.get())[1] is None:
+            yield got[0]
+        if got[1] is not end:
+            raise got[1]
+    finally:
+        is_abandoned.set()
+        with suppress(Empty):
+            handed.get_nowait()

@@ -5,23 +5,15 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_consistent_length
 
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
 from casewise.retrieval.search import Queries
 from casewise.similarity.features import CATEGORY, Feature
+from casewise.similarity.intake import TableEstimator
 from casewise.similarity.schema import infer
-from casewise.tables import as_frame
 from casewise.tables.frames import as_column
 from casewise.weights import methods
 from casewise.weights.costs import cost_matrix
@@ -29,7 +21,7 @@ from casewise.weights.examples import Examples
 from casewise.weights.fitting import fit
 
 
-class CaseClassifier(ClassifierMixin, BaseEstimator):
+class CaseClassifier(ClassifierMixin, TableEstimator):
     """Classify by precedent, with learned axes and weights.
 
     Every column is a feature. Numbers, text, dates and missing values need no preparation.
@@ -61,46 +53,22 @@ class CaseClassifier(ClassifierMixin, BaseEstimator):
         self.costs = costs
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
-        if not hasattr(X, "columns") and not _are_dicts(X):
-            kind = object if isinstance(X, list | tuple) else None
-            X = check_array(X, dtype=kind, ensure_all_finite=False, estimator=self)
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = as_frame(X)
-        else:
-            frame = as_frame(X)
-            named = X if hasattr(X, "iloc") else frame
-            known = list(getattr(self, "feature_names_in_", ()))
-            if not reset and known and set(known) <= set(frame.columns):
-                return frame[known]
-            validate_data(self, named, reset=reset, skip_check_array=True)
-        return (
-            frame if reset else frame.rename(dict(zip(frame.columns, self._columns, strict=True)))
-        )
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """A weight of 2 is the row given twice. Validation keeps each of the `groups` together."""
         method = methods.chosen(self.weights, has_experts=False)
         frame = self._frame(X, reset=True)
-        if y is None:
-            raise ValueError("CaseClassifier requires y to be passed, but the target y is None.")
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        check_classification_targets(y)
-        mass = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, np.float64)
-        mass = np.full(len(y), mass) if mass.ndim == 0 else mass
-        check_consistent_length(frame, y, mass, groups)
+        self.classes_, labels = self._classes(y, frame)
+        mass = (
+            np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+        )
+        mass = np.full(len(labels), mass) if mass.ndim == 0 else mass
+        check_consistent_length(frame, mass, groups)
         if mass.ndim != 1 or not np.isfinite(mass).all() or (mass < 0).any() or not mass.any():
             raise CasewiseError(
                 "sample_weight needs a number from 0 up for each row, not all zero."
             )
 
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        kept, self._columns = np.flatnonzero(mass), frame.columns
+        kept = np.flatnonzero(mass)
         given = () if self.categorical is None else self.categorical
         coded = [name if isinstance(name, str) else frame.columns[name] for name in given]
         # Weights that are shares would make equal cases count for less than the prior.
@@ -123,8 +91,8 @@ class CaseClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _queries(self, X: Any) -> Queries:
-        check_is_fitted(self)
-        return Queries.of(self._fitted.space.encode(self._schema.values(self._frame(X, False))))
+        frame = self._frame(X, reset=False)
+        return Queries.of(self._fitted.space.encode(self._schema.values(frame)))
 
     def predict_proba(self, X: Any) -> Array:
         queries = self._queries(X)
@@ -133,7 +101,3 @@ class CaseClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Array:
         queries = self._queries(X)
         return self.classes_[self._judge.verdicts(queries)]
-
-
-def _are_dicts(records: Any) -> bool:
-    return isinstance(records, list | tuple) and bool(records) and isinstance(records[0], Mapping)

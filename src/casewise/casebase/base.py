@@ -1,7 +1,9 @@
 """The case base as its users see it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self
@@ -9,17 +11,28 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from casewise.casebase import building, explanation, history, rows, teaching, verdicts
+from casewise.casebase import (
+    building,
+    drift,
+    explanation,
+    following,
+    history,
+    incidents,
+    rows,
+    rulebook,
+    teaching,
+    verdicts,
+)
 from casewise.casebase.database import Database, drafting, refuse_to_overwrite
 from casewise.casebase.description import describe
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.labels import Families, FamilySource
 from casewise.casebase.state import State
 from casewise.casebase.store import Change, Store
+from casewise.casebase.stream import Stream
 from casewise.casebase.weighing import Weighing
-from casewise.errors import CasewiseError, listed
-from casewise.tables import Batch, Records, as_frame, write
-from casewise.tables.frames import stack, with_exactly
+from casewise.tables import ReadOptions, Records, as_batches, as_frame, write
+from casewise.tables.frames import stack
 from casewise.weights.costs import CostSource
 from casewise.weights.examples import Examples
 from casewise.weights.questionnaires import Sheets
@@ -43,6 +56,8 @@ class CaseBase:
         self._keeper = keeper
         self.weights = Weighing(keeper)
         """Show, set and learn the weights."""
+        self.rules = rulebook.Rulebook(keeper)
+        """Import and list Snort and Suricata rules."""
 
     @classmethod
     def build(
@@ -62,6 +77,8 @@ class CaseBase:
         false_alarms: float = 0.01,
         group_by: str | None = None,
         time_by: str | None = None,
+        baseline: bool = False,
+        context: bool = True,
         force: bool = False,
         note: str | None = None,
         who: str | None = None,
@@ -75,14 +92,15 @@ class CaseBase:
         are filled-in questionnaires. With `costs`, a verdict is the label expected to cost least.
         `false_alarms` is the share of normal records that may alert.
         Validation keeps the rows of each `group_by` value together, or holds out the latest by
-        `time_by`. Only with `force` is an existing file replaced.
+        `time_by`. A `baseline` takes every row as normal. Without `context`, flows are an ordinary
+        table. Only with `force` is an existing file replaced.
         """
         if path is not None and not force:
             refuse_to_overwrite(path)
         normal, ignore, use, categorical = map(_several, (normal, ignore, use, categorical))
         recipe = building.Recipe(
             *(label, normal, ignore, use, categorical, Families.of(families)),
-            *(weights, experts, costs, false_alarms, group_by, time_by),
+            *(weights, experts, costs, false_alarms, group_by, time_by, baseline, context),
         )
         if path is None:
             state, chunk, frame = building.prepare(as_frame(table), recipe)
@@ -92,6 +110,13 @@ class CaseBase:
             state, chunk, frame = building.prepare(as_frame(table), recipe)
             building.write(Store(draft), state, chunk, frame, note, who)
         return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path)), state))
+
+    @classmethod
+    def for_rules(cls) -> Self:
+        """A base in memory with no cases, to import rules into and `save`."""
+        state, database = rulebook.without_cases(), Database(None)
+        building.write(Store(database), state, None, pl.DataFrame(), None, None)
+        return cls(Keeper(database, state))
 
     @classmethod
     def open(cls, path: Location) -> Self:
@@ -129,43 +154,60 @@ class CaseBase:
 
     def detect(self, records: Records, *, all_columns: bool = False) -> pl.DataFrame:
         """A verdict for each record, in order, with its id, time and addresses or `all_columns`."""
-        return self._detect(records, all_columns, 0)
+        return self.stream(all_columns=all_columns).detect(records)
 
-    def _detect(self, records: Records, all_columns: bool, first_row: int) -> pl.DataFrame:
-        state = self.state
-        frame = state.schema.conform(records)
-        found = state.judge.findings(state.queries(frame))
-        along = frame.columns if all_columns else verdicts.carried(state, frame)
-        return verdicts.table(state, found, [frame[name] for name in along], first_row)
+    def stream(self, *, all_columns: bool = False) -> Stream:
+        """Something to `detect` with batch after batch, which gives flows their whole context."""
+        return Stream(self._keeper, all_columns)
 
-    def detect_batches(
-        self, batches: Iterable[Batch], *, all_columns: bool = False
-    ) -> Iterator[pl.DataFrame]:
-        """`detect` on files as `casewise.tables.scan` reads them, in bounded memory."""
-        count, columns = 0, None
-        for batch in batches:
-            with batch.with_zeros(self.state.schema.names).locating() as frame:
-                found = self._detect(frame, all_columns, count)
-            count, columns = count + found.height, columns or found.columns
-            if all_columns and (extra := [name for name in found.columns if name not in columns]):
-                raise CasewiseError(
-                    f"{batch.where(0)}: these records have {listed(extra)}, and the first had "
-                    "not. Detect on them apart, or without --all-columns."
-                )
-            yield with_exactly(found, columns)
+    def incidents(
+        self, records: Records, budget: int | None = 5, ranking: str = "cells"
+    ) -> pl.DataFrame:
+        """The hosts that alerted, ranked. `shown` marks known attacks and `budget` more a day."""
+        return incidents.incidents(
+            self.stream().judge_batches(as_batches(records)), budget, ranking
+        )
+
+    def follow(
+        self,
+        log: Location,
+        output: Location | None = None,
+        *,
+        alerts: bool = False,
+        all_columns: bool = False,
+        eve: bool = False,
+        options: ReadOptions | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        """Detect on a growing log until `stop` is set. Started again, it goes on where it was."""
+        style, target = following.Style(alerts, all_columns, eve), Path(output) if output else None
+        following.follow(
+            self._keeper,
+            Path(log),
+            target,
+            style,
+            options or ReadOptions(),
+            stop or threading.Event(),
+        )
+
+    def recalibrate(
+        self, records: Records, note: str | None = None, *, who: str | None = None
+    ) -> drift.Recalibrated:
+        """Set the threshold so that the false-alarm budget holds on recent, harmless records."""
+        return drift.recalibrate(self._keeper, as_batches(records), note, who)
 
     def retrieve(self, records: Records, k: int = 5) -> pl.DataFrame:
         """The `k` most similar cases for each record. Among equally similar ones, the oldest."""
         state = self.state
-        return verdicts.precedents(state, state.schema.conform(records), k)
+        return verdicts.precedents(state, self.stream().prepared(state, records), k)
 
     def explain(self, records: Records, row: int = 0, k: int = 3) -> explanation.Explanation:
         """One of the records beside `k` of its precedents, and its best rival."""
-        with self._keeper.reading() as state:
-            frame = state.schema.conform(records)
-            if not 0 <= row < frame.height:
-                raise CasewiseError(f"There is no row {row}: the records number {frame.height}.")
-            return explanation.explain(self._keeper.store, state, frame[row], k, row)
+        judged = self.stream().judge_row(as_batches(records), row)
+        with self._keeper.reading():
+            found = explanation.explain(self._keeper.store, judged, k)
+        sid = found.record.get("sid")
+        return found if sid is None else replace(found, signature=self.rules.get(sid))
 
     def teach(
         self,
@@ -188,13 +230,13 @@ class CaseBase:
         store = self._keeper.store
         if dry_run:
             with self._keeper.reading() as before:
-                frame = before.schema.conform(records)
+                frame = self.stream().prepared(before, records)
                 lesson = teaching.prepare(before, frame, label, normal, scope, expires)
                 after = before.taught(before.revision, lesson.labels, [lesson.chunk])
                 return teaching.report(store, before, after, lesson, saved=False)
         with self._keeper.writing() as states:
             before = states[0]
-            frame = before.schema.conform(records)
+            frame = self.stream().prepared(before, records)
             lesson = teaching.prepare(before, frame, label, normal, scope, expires)
             states.append(teaching.commit(store, before, lesson, note, who))
             return teaching.report(store, before, states[-1], lesson, saved=True)

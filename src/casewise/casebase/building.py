@@ -9,8 +9,10 @@ import numpy as np
 import polars as pl
 
 from casewise import progress
+from casewise.casebase import baseline
 from casewise.casebase.labels import MOST_LABELS, Families, Labels, spelled
 from casewise.casebase.model import Encoding, Layout, Model, Tuning
+from casewise.casebase.scopes import source_column
 from casewise.casebase.state import State, assemble
 from casewise.casebase.store import FACTS, Chunk, Store
 from casewise.compiling import Array
@@ -20,11 +22,14 @@ from casewise.similarity.equality import twins
 from casewise.similarity.features import Feature
 from casewise.similarity.schema import infer
 from casewise.tables.times import as_seconds
+from casewise.traffic import context, flows
 from casewise.weights import methods
 from casewise.weights.costs import CostSource, cost_matrix
 from casewise.weights.examples import Examples
 from casewise.weights.fitting import fit
 from casewise.weights.questionnaires import Sheets, read_panel
+
+_PORTABLE = {*flows.SCHEMA, *context.NAMES}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,8 @@ class Recipe:
     false_alarms: float
     group_by: str | None
     time_by: str | None
+    is_baseline: bool
+    with_context: bool
 
 
 def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataFrame]:
@@ -53,6 +60,15 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
         raise CasewiseError("Validation can be split by group or by time, not by both.")
     if table.is_empty():
         raise CasewiseError("The table has no rows.")
+    are_flows, attacks = recipe.with_context and flows.are_flows(table.columns), {}
+    if are_flows:
+        progress.report("Adding context")
+        table = context.Window().extended(flows.respelled(table))
+    if recipe.is_baseline:
+        table, name, attacks = baseline.as_normal(table, recipe.label, recipe.families)
+        recipe = replace(
+            recipe, label=name, normal=None, families=Families(), weights=recipe.weights or "equal"
+        )
     label = roles.find_label(table) if recipe.label is ... else recipe.label
     label, group_by, time_by = (
         name and roles.find_columns([name], table.columns)[0]
@@ -60,7 +76,7 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     )
     method = methods.chosen(recipe.weights, recipe.experts is not None, label is not None)
     labels, numbers, seen, left_out = _labelled(table, label, recipe)
-    kept = np.flatnonzero(numbers >= 0)
+    kept, left_out = np.flatnonzero(numbers >= 0), attacks or left_out
     table, numbers = table[kept] if left_out else table, numbers[kept]
 
     progress.report("Looking at the columns")
@@ -69,17 +85,34 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     ignore = [*recipe.ignore, *splitting]
     try:
         schema, values = infer(
-            table, label, numbers, weights, ignore, recipe.use, recipe.categorical
+            table,
+            label,
+            numbers,
+            weights,
+            ignore,
+            recipe.use,
+            recipe.categorical,
+            _PORTABLE if are_flows else None,
         )
         kind = _label_type(table[label]) if label and not recipe.families.rules else "text"
         layout = Layout(
-            schema, kind, recipe.families, seen, left_out, recipe.false_alarms, group_by, time_by
+            schema,
+            kind,
+            recipe.families,
+            seen,
+            left_out,
+            recipe.false_alarms,
+            group_by,
+            time_by,
+            are_flows,
         )
         rows = Examples.of_rows(schema.features, values, numbers, weights)
-        rows = replace(rows, in_time=time_by is not None, group=groups(layout, table))
+        rows = split(layout, rows, groups(layout, table))
     except RowError as error:
         raise RowError(int(kept[error.row]), error.problem) from None
 
+    if recipe.is_baseline and (source := source_column(table.columns)):
+        rows = replace(rows, isolation=baseline.isolation(rows, table[source]))
     panel = None
     if recipe.experts is not None:
         panel = read_panel(recipe.experts, schema, labels.names, numbers)
@@ -89,7 +122,8 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     model = Model(layout, Encoding(fitted.space), tuning)
 
     progress.report("Indexing the cases")
-    facts = np.empty(len(kept), FACTS)
+    facts = np.zeros(len(kept), FACTS)
+    facts["isolation"] = rows.isolation
     facts["label"], facts["twin"], facts["weight"] = numbers, twins(rows.place, numbers), weights
     chunk = Chunk(0, 1, facts, fitted.space.encode(values), rows.year)
     return assemble(1, model, labels, [chunk], len(kept), set(), None), chunk, storable(table)
@@ -129,11 +163,22 @@ def _label_type(column: pl.Series) -> str:
 
 def groups(layout: Layout, frame: pl.DataFrame) -> Array:
     """What validation keeps together: each row's time, or a number for its group."""
-    if layout.time_by and layout.time_by in frame:
-        return as_seconds(frame[layout.time_by]).fill_null(np.inf).to_numpy()
-    if layout.group_by and layout.group_by in frame:
+    if layout.group_by:
         return Feature("", "category").values(frame[layout.group_by])
-    return np.full(frame.height, np.inf if layout.time_by else 0.0)
+    if clock := layout.time_by or "ts" * layout.are_flows:
+        return as_seconds(frame[clock]).fill_null(np.inf).to_numpy()
+    return np.zeros(frame.height)
+
+
+def split(layout: Layout, rows: Examples, group: Array) -> Examples:
+    """Attacks come in bursts, so on flows it is the latest of each label that are held out."""
+    if layout.are_flows and not layout.time_by and not layout.group_by:
+        frame = pl.DataFrame({"time": group, "label": rows.label})
+        share = (pl.col("time").rank() - 0.5) / pl.len()
+        return replace(
+            rows, in_time=True, group=frame.select(share.over("label")).to_series().to_numpy()
+        )
+    return replace(rows, in_time=layout.time_by is not None, group=group)
 
 
 def storable(frame: pl.DataFrame) -> pl.DataFrame:
@@ -146,16 +191,22 @@ def storable(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def write(
-    store: Store, state: State, chunk: Chunk, rows: pl.DataFrame, note: str | None, who: str | None
+    store: Store,
+    state: State,
+    chunk: Chunk | None,
+    rows: pl.DataFrame,
+    note: str | None,
+    who: str | None,
 ) -> None:
     progress.report("Storing the cases")
     model = state.model
     with store.database.transaction(writing=True):
         store.create()
         summary = f"Built from {counted(rows.height, 'row')}, with {model.tuning.method} weights"
-        change = store.log("build", summary, note, who)
+        change = store.log("build", summary if chunk else "Made for rules", note, who)
         for name in ("layout", "encoding", "tuning"):
             store.put_document(change, name, getattr(model, name))
         store.put_labels(state.labels)
-        store.add_cases(chunk, rows)
+        if chunk:
+            store.add_cases(chunk, rows)
         store.put_tree(change, state.engine.tiers[0].tree)

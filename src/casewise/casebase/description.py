@@ -18,16 +18,18 @@ def describe(state: State) -> dict[str, Any]:
         "format": FORMAT,
         "revision": state.revision,
         "cases": int(cases.live.sum()),
-        "taught": len(state.lessons.ids),
+        "taught": len(np.unique(state.lessons.ids)),
         "label": schema.label,
         "labels": {state.labels.names[at]: int(counts[at]) for at in commonest},
         "normal": state.labels.normal_names,
         "features": [
             {"name": schema.names[j], "kind": schema.features[j].kind, "weight": float(overall[j])}
             for j in schema.table_order
+            if state.next_id
         ],
         "set_aside": schema.aside,
         "left_out": layout.left_out,
+        "active_rules": len(state.model.rules),
         "weights": tuning.method,
         "precedents": calibration.vote.k,
         "held_out_rows": calibration.held_out,

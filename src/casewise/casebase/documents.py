@@ -15,6 +15,7 @@ from casewise.retrieval.vote import Vote
 from casewise.similarity.features import Feature
 from casewise.similarity.schema import Schema
 from casewise.similarity.space import Axis, Categories, Space
+from casewise.traffic.rules import Condition, Rule, Threshold
 from casewise.weights.calibration import Calibration
 from casewise.weights.experts import Panel
 from casewise.weights.library import Entry
@@ -27,6 +28,7 @@ _TYPES: dict[str, Any] = {
         *(Layout, Schema, Feature, Families),
         *(Encoding, Space, Axis, Categories, Tree),
         *(Tuning, Weights, Profiles, Calibration, Vote, Alarm, Panel, Entry),
+        *(Rule, Condition, Threshold),
     )
 }
 

@@ -1,6 +1,6 @@
 """One record beside its precedents and its best rival."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import polars as pl
 from casewise.casebase import rows, verdicts
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
+from casewise.casebase.stream import Judged
 from casewise.errors import CasewiseError
 from casewise.retrieval.index import UNIT
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.terms import weights
+from casewise.traffic.matching import Resemblance, resemblances
+from casewise.traffic.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ class Explanation:
     """The closest one that supports the verdict, then the other voters, nearest first."""
     rival: Comparison | None
     closest_normal: Comparison | None
+    rules: list[Resemblance] = field(default_factory=list)
+    """The active rules whose conditions it meets, and those that it misses by one."""
+    signature: Rule | None = None
+    """The imported rule whose sid the sensor gave it."""
 
     def table(self) -> pl.DataFrame:
         """A row for each feature, those that most favour the precedent over the rival first."""
@@ -64,23 +71,39 @@ class Explanation:
         return frame.with_columns(edge=lost).sort("edge", descending=True, maintain_order=True)
 
 
-def explain(store: Store, state: State, frame: pl.DataFrame, k: int, row: int) -> Explanation:
+def explain(store: Store, judged: Judged, k: int) -> Explanation:
+    """`judged` holds the one record."""
     if k < 1:
         raise CasewiseError(f"k must be 1 or more, not {k}.")
+    state, frame, found = judged.state, judged.frame, judged.found
+    result, record = judged.table().row(0, named=True), frame.row(0, named=True)
+    rules = resemblances(state.model.rules, frame) if state.model.rules else []
+    by_rule = (
+        f"Alert: it matches the rule {result['rule']}. "
+        if result.get("finding") == verdicts.RULE
+        else ""
+    )
+    if not state.next_id:
+        return Explanation(
+            by_rule.strip() or "No rule alerts on it.", result, record, [], None, None, rules
+        )
     queries = state.queries(frame)
-    found = state.judge.findings(queries)
-    along = [frame[name] for name in verdicts.carried(state, frame)]
-    result = verdicts.table(state, found, along, row).row(0, named=True)
     voters = unpack(state.engine.nearest(queries, min(k, state.next_id))[0])[0]
     first, rival, normal = (int(ids[0]) for ids in (found.case, found.rival, found.closest_normal))
     ids = [first, *(int(case) for case in voters if case not in (first, -1))][:k]
     wanted = [case for case in dict.fromkeys([*ids, rival, normal]) if case >= 0]
     stored = rows.by_id(store, state, wanted).to_dicts()
     cases = {c: _compare(state, queries, c, v) for c, v in zip(wanted, stored, strict=True)}
-    summary = _summary(result, cases[first], cases.get(rival), bool(found.taught[0]))
+    summary = by_rule + _summary(
+        result | {"alert": result.get("alert") and not by_rule},
+        cases[first],
+        cases.get(rival),
+        bool(found.taught[0]),
+    )
     precedents = [cases[case] for case in ids]
-    record = frame.row(0, named=True)
-    return Explanation(summary, result, record, precedents, cases.get(rival), cases.get(normal))
+    return Explanation(
+        summary, result, record, precedents, cases.get(rival), cases.get(normal), rules
+    )
 
 
 def _compare(state: State, queries: Queries, case: int, values: dict[str, Any]) -> Comparison:
@@ -113,8 +136,8 @@ def _summary(
     )
     if taught:
         return f"Taught as {verdict}: it equals case {precedent.case_id}."
-    if is_unlike := result.get("finding") == verdicts.UNLIKE:
-        text = f"Alert: {verdicts.UNLIKE}. Its nearest precedent is {like}"
+    if is_unlike := result.get("finding") in (verdicts.UNLIKE, verdicts.STRANGE):
+        text = f"Alert: closest to {verdict}, but unlike it. Its nearest precedent is {like}"
     elif verdict is None:
         text = f"It is most like {like}"
     else:

@@ -13,9 +13,9 @@ import polars as pl
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, quoted, unknown
 from casewise.names import value_key
-from casewise.similarity.features import distinct_cells
 from casewise.similarity.roles import NORMAL
 from casewise.tables import read
+from casewise.tables.frames import distinct_cells
 
 MOST_LABELS = 10_000
 

@@ -11,6 +11,7 @@ from casewise.errors import CasewiseError, quoted
 from casewise.similarity.schema import Schema
 from casewise.similarity.space import Space
 from casewise.tables.times import as_seconds
+from casewise.traffic.rules import Rule
 from casewise.weights.calibration import Calibration
 from casewise.weights.experts import Panel
 from casewise.weights.profiles import Weights
@@ -33,6 +34,8 @@ class Layout:
     false_alarms: float
     group_by: str | None = None
     time_by: str | None = None
+    are_flows: bool = False
+    """Whether records are in the flow schema, and get context features."""
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,5 @@ class Model:
     layout: Layout
     encoding: Encoding
     tuning: Tuning
+    rules: tuple[Rule, ...] = ()
+    """The active ones, attacks before notices."""

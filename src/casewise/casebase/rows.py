@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from casewise.casebase import scopes
-from casewise.casebase.building import groups
+from casewise.casebase.building import groups, split
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.model import Encoding
 from casewise.casebase.state import State
@@ -26,6 +26,7 @@ def _whole(store: Store, state: State, first: int) -> pl.DataFrame:
 
 def by_id(store: Store, state: State, ids: Sequence[int] | Array) -> pl.DataFrame:
     """The rows of some cases, in the order asked for."""
+    state.require_cases()
     wanted, firsts = np.asarray(ids, np.int64), store.firsts()
     for case in wanted[(wanted < 0) | (wanted >= state.next_id)][:1]:
         raise CasewiseError(f"There is no case {case}. Ids run from 0 to {state.next_id - 1}.")
@@ -50,6 +51,7 @@ def in_use(keeper: Keeper, history: bool) -> Iterator[pl.DataFrame]:
     """All the cases in use, a chunk at a time. No lock is held between chunks."""
     store = keeper.store
     with keeper.reading() as state:
+        state.require_cases()
         firsts, openings = store.firsts(), store.database.openings
         notes = {change.id: change.note for change in store.changes()}
     for first in firsts[firsts < state.next_id]:
@@ -80,6 +82,7 @@ def _parts(store: Store, state: State) -> Iterator[tuple[int, pl.DataFrame]]:
 
 def examples(store: Store, state: State, encoding: Encoding | None = None) -> Examples:
     """The cases in use that apply everywhere. What holds in one scope must not shape the rest."""
+    state.require_cases()
     layout, cases = state.model.layout, state.engine.cases
     encoding = encoding or state.model.encoding
     values, group, year = [], [], []
@@ -88,8 +91,13 @@ def examples(store: Store, state: State, encoding: Encoding | None = None) -> Ex
         group.append(groups(layout, frame))
         year.append(encoding.years(frame))
     rows = Examples.of_rows(state.schema.features, np.hstack(values), cases.label, cases.mass)
-    rows = replace(rows, in_time=layout.time_by is not None, label_count=len(state.labels.names))
-    rows = replace(rows, group=np.concatenate(group), year=np.concatenate(year))
+    rows = split(layout, rows, np.concatenate(group))
+    rows = replace(
+        rows,
+        label_count=len(state.labels.names),
+        year=np.concatenate(year),
+        isolation=cases.isolation,
+    )
     return rows.take(cases.live & (cases.scope == 0) & (cases.mass > 0)).merged()
 
 

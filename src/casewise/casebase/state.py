@@ -13,13 +13,16 @@ from casewise.casebase.model import Model
 from casewise.casebase.scopes import Scopes
 from casewise.casebase.store import FACTS, Chunk, Store
 from casewise.compiling import Array
+from casewise.errors import CasewiseError
 from casewise.retrieval.engine import Cases, Engine, with_room
 from casewise.retrieval.judge import Judge
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Gauge
 from casewise.retrieval.search import Queries
 from casewise.retrieval.tree import Tree
+from casewise.similarity.equality import places
 from casewise.similarity.schema import Schema
+from casewise.tables.times import as_seconds
 from casewise.weights.profiles import Weights
 
 _LABEL_TYPES = {"integer": pl.Int64, "number": pl.Float64}
@@ -44,6 +47,17 @@ class State:
     @property
     def next_id(self) -> int:
         return len(self.engine.cases.label)
+
+    @property
+    def can_alert(self) -> bool:
+        return any(self.labels.normal) or bool(self.model.rules) or not self.next_id
+
+    def require_cases(self) -> None:
+        if not self.next_id:
+            raise CasewiseError(
+                "This case base has rules but no cases. Build one, with --baseline if there are "
+                "no labels, and import the rules into that."
+            )
 
     @cached_property
     def judge(self) -> Judge:
@@ -73,7 +87,10 @@ class State:
         """Encode a frame that the schema has conformed."""
         encoding = self.model.encoding
         coordinates = encoding.space.encode(self.schema.values(frame))
-        return Queries(coordinates, self.scopes.holding(frame), encoding.years(frame))
+        known_as = (
+            identities(frame) if self.model.layout.are_flows else np.zeros(frame.height, np.uint64)
+        )
+        return Queries(coordinates, self.scopes.holding(frame), encoding.years(frame), known_as)
 
     def taught(self, revision: int, labels: Labels, chunks: Sequence[Chunk]) -> "State":
         """The state after more teaching. Only the newest state may be taught."""
@@ -90,17 +107,26 @@ class State:
             revision=revision,
             labels=labels,
             engine=self.engine.extended(more),
-            lessons=self.lessons.plus(ids, coordinates),
+            lessons=self.lessons.plus(ids, coordinates, facts["identity"]),
             scopes=scopes,
             valid_until=min(self.valid_until, *(chunk.expires or np.inf for chunk in chunks)),
         )
 
 
+def identities(flows: pl.DataFrame) -> Array:
+    """A hash of what makes each flow itself. Its context plays no part."""
+    numbers = ["src_port", "dst_port", "src_bytes", "dst_bytes", "src_packets", "dst_packets"]
+    columns = [
+        as_seconds(flows["ts"]).round(3),
+        *(flows[name].cast(pl.Float64, strict=False) for name in numbers),
+    ]
+    return places(np.array([column.to_numpy() for column in columns]))
+
+
 def read_model(store: Store) -> Model:
     editions = store.current_editions()
-    return Model(
-        *(store.document(name, editions[name]) for name in ("layout", "encoding", "tuning"))
-    )
+    names = [name for name in ("layout", "encoding", "tuning", "active rules") if name in editions]
+    return Model(*(store.document(name, editions[name]) for name in names))
 
 
 def load(store: Store, model: Model | None = None, regrow: bool = False) -> State:
@@ -143,9 +169,10 @@ def assemble(
     cases = Cases.of(coordinates, facts["label"], _masses(facts, live, weights), profile_of, years)
     scopes, ids = Scopes().plus(taught.values()), np.fromiter(taught, np.int64)
     cases.scope[ids] = [scopes.numbers[scope] for scope in taught.values()]
+    cases.isolation[:] = facts["isolation"]
     engine = Engine.of(space.measures, cases._replace(live=live), profiles, tree)
     engine = replace(engine, label_count=len(labels.names), rates=weights.rates)
-    lessons = Lessons().plus(ids, coordinates[ids])
+    lessons = Lessons().plus(ids, coordinates[ids], facts["identity"][ids])
     gauge = Gauge.of(space, profiles[0])
     return State(revision, model, labels, engine, gauge, lessons, scopes, valid_until)
 

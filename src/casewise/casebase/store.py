@@ -35,7 +35,15 @@ coordinates (first INTEGER PRIMARY KEY, years BLOB NOT NULL, data BLOB NOT NULL)
 tree (change INTEGER NOT NULL, content BLOB NOT NULL)
 """
 
-FACTS = np.dtype([("label", "<i4"), ("twin", "<i4"), ("weight", "<f8")])
+FACTS = np.dtype(
+    [
+        ("label", "<i4"),
+        ("twin", "<i4"),
+        ("weight", "<f4"),
+        ("isolation", "<f4"),
+        ("identity", "<u8"),
+    ]
+)
 """`twin` is the id of the first equal case that was built with this one, or its own."""
 
 _CHUNK_CELLS = 250_000
@@ -161,7 +169,8 @@ class Store:
         self._run("INSERT OR REPLACE INTO coordinates VALUES (?, ?, ?)", first, dated, data)
 
     def next_id(self) -> int:
-        return self._run("SELECT first + count FROM cases ORDER BY first DESC").fetchone()[0]
+        last = self._run("SELECT first + count FROM cases ORDER BY first DESC").fetchone()
+        return last[0] if last else 0
 
     def added_by(self, change: int) -> range:
         query = "SELECT min(first), max(first + count) FROM cases WHERE change = ?"
@@ -190,7 +199,7 @@ class Store:
             )
 
     def firsts(self) -> Array:
-        return np.array(self._run("SELECT first FROM cases ORDER BY first").fetchall())[:, 0]
+        return np.ravel(self._run("SELECT first FROM cases ORDER BY first").fetchall())
 
     def rows(self, first: int) -> pl.DataFrame:
         """The cases of the chunk that starts at `first`, as they were given."""

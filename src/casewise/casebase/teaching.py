@@ -62,13 +62,15 @@ def prepare(
     expires: Expiry | None,
 ) -> Lesson:
     schema = state.schema
+    state.require_cases()
     if schema.label is None:
         raise CasewiseError("This case base has no labels, so there is no verdict to correct.")
     if frame.is_empty():
         raise CasewiseError("There are no records to teach.")
     queries = state.queries(frame)
     labels, numbers = _labels(state, frame, label, normal)
-    facts = np.ones(frame.height, FACTS)
+    facts = np.zeros(frame.height, FACTS)
+    facts["weight"], facts["identity"] = 1, queries.identities
     facts["label"], facts["twin"] = numbers, state.next_id + np.arange(frame.height)
     if label is not None or not state.model.layout.families.rules:
         named = replace(state, labels=labels).label_values.gather(numbers)
@@ -164,7 +166,12 @@ def commit(store: Store, before: State, lesson: Lesson, note: str | None, who: s
 
 def report(store: Store, before: State, after: State, lesson: Lesson, saved: bool) -> Taught:
     chunk = lesson.chunk
-    queries = Queries(chunk.coordinates, before.scopes.holding(lesson.frame), chunk.years)
+    queries = Queries(
+        chunk.coordinates,
+        before.scopes.holding(lesson.frame),
+        chunk.years,
+        chunk.facts["identity"].copy(),
+    )
     corrected = before.judge.verdicts(queries) != chunk.facts["label"]
     return Taught(
         after.revision if saved else None,

@@ -14,8 +14,9 @@ from casewise.retrieval.search import unpack
 from casewise.similarity import roles
 from casewise.tables.frames import beside
 
-TAUGHT, KNOWN, UNLIKE = "taught", "resembles a known attack", "closest to normal, but unlike it"
-_FINDINGS = pl.Series("finding", [None, KNOWN, UNLIKE, TAUGHT], pl.String)
+KNOWN, UNLIKE = "resembles a known attack", "closest to normal, but unlike it"
+STRANGE, RULE, TAUGHT = "closest to an attack, but unlike it", "matches a rule", "taught"
+_FINDINGS = pl.Series("finding", [None, KNOWN, UNLIKE, STRANGE, RULE, TAUGHT], pl.String)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -49,7 +50,7 @@ def _picked(name: str, values: pl.Series, numbers: Array) -> pl.Series:
 
 
 def table(
-    state: State, found: Findings, along: list[pl.Series], first_row: int = 0
+    state: State, found: Findings, rule: Array, along: list[pl.Series], first_row: int = 0
 ) -> pl.DataFrame:
     count, names = len(found.verdict), state.schema.names
     columns = [
@@ -59,15 +60,26 @@ def table(
     ]
     if state.schema.label is None:
         columns[1] = columns[1].clear(count)
-    if any(state.labels.normal):
-        finding = np.where(
-            found.taught, 3, found.alert * (1 + state.labels.is_normal[found.verdict])
+    rules = state.model.rules
+    if state.can_alert:
+        finding = found.alert * np.where(
+            found.resembles, 1, 3 - state.labels.is_normal[found.verdict]
         )
+        if rules:
+            finding[np.array([*(each.label is not None for each in rules), False])[rule]] = 4
+        finding[found.taught] = 5
         columns += [pl.Series("score", found.score), pl.Series("alert", found.alert)]
         columns.append(_picked("finding", _FINDINGS, finding))
+    if rules or state.model.layout.are_flows:
+        titles = pl.Series(
+            [None, *(f"{each.sid}: {each.message}" for each in rules)], dtype=pl.String
+        )
+        columns.append(_picked("rule", titles, rule + 1))
     columns += [
-        pl.Series("case_id", found.case),
-        pl.Series("similarity", found.similarity),
+        *(
+            pl.Series(name, values) if state.next_id else pl.Series(name, values).clear(count)
+            for name, values in (("case_id", found.case), ("similarity", found.similarity))
+        ),
         _named("reasons", found.reasons, names),
         _named("unusual", found.unusual, names),
         pl.Series("revision", np.full(count, state.revision)),
@@ -79,6 +91,7 @@ def table(
 def precedents(state: State, frame: pl.DataFrame, k: int) -> pl.DataFrame:
     if k < 1:
         raise CasewiseError(f"k must be 1 or more, not {k}.")
+    state.require_cases()
     engine, k = state.engine, min(k, state.next_id)
     queries = state.queries(frame)
     [keys] = in_order(engine, queries, lambda part: (engine.nearest(part, k, voters=False),))

@@ -11,7 +11,7 @@ import polars as pl
 from casewise.casebase import pins, rows, showing
 from casewise.casebase.database import refuse_to_overwrite
 from casewise.casebase.keeper import Keeper
-from casewise.casebase.model import Encoding, Model, Tuning
+from casewise.casebase.model import Encoding, Tuning
 from casewise.casebase.shelf import Shelf
 from casewise.casebase.state import State, load
 from casewise.errors import CasewiseError, listed
@@ -258,7 +258,9 @@ class Weighing:
             if encoding is not job.state.model.encoding:
                 store.put_document(change, "encoding", encoding)
                 rows.encode_again(store, states[0], encoding)
-            states.append(load(store, Model(job.state.model.layout, encoding, tuning), regrow))
+            states.append(
+                load(store, replace(states[0].model, encoding=encoding, tuning=tuning), regrow)
+            )
             if regrow:
                 store.put_tree(change, states[-1].engine.tiers[0].tree)
         return Reweighed(change, before, after)

@@ -2,12 +2,14 @@
 
 import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
-from casewise.cli import changing, demo, judging, making, weighing
+from casewise.cli import changing, demo, judging, making, watching, weighing
 from casewise.errors import CasewiseError, printable
+from casewise.progress import Notice
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -36,16 +38,27 @@ def _casewise(
 
 
 for command in (
-    *(demo.demo, making.build, judging.detect, judging.explain, judging.evaluate),
+    *(
+        demo.demo,
+        making.build,
+        watching.incidents,
+        judging.detect,
+        judging.explain,
+        judging.evaluate,
+    ),
     *(changing.teach, making.info, changing.log, changing.undo, making.export),
+    *(watching.flows, watching.recalibrate),
 ):
     app.command()(command)
 app.add_typer(weighing.app, name="weights")
+app.add_typer(watching.rules, name="rules")
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda text, *_, **__: print(f"Note: {printable(text)}", file=sys.stderr)
+    warnings.simplefilter("always", Notice)
     try:
         app(prog_name="casewise")
     except CasewiseError as error:

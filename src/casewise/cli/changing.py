@@ -38,9 +38,9 @@ def teach(
     with screen.working():
         from casewise.tables.reading import gather, picked
 
-        cases, batches = o.opened(base), o.batches(data, encoding, header, decimal, sheet)
-        batch = picked(batches, row) if row else gather(batches)
-        with batch.with_zeros(cases.state.schema.names).locating() as records:
+        cases = o.opened(base)
+        batches = cases.stream().with_context(o.batches(data, encoding, header, decimal, sheet))
+        with (picked(batches, row) if row else gather(batches)).locating() as records:
             result = cases.teach(
                 records, label, note, scope=scope, expires=expires, normal=normal, dry_run=dry_run
             )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -25,6 +25,8 @@ def detect(
     all_columns: Annotated[
         bool, Option("--all-columns", help="Carry every column, so the output can be taught.")
     ] = False,
+    eve: Annotated[bool, Option("--eve", help="Write the alerts as EVE JSON.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Keep reading as the log grows.")] = False,
     encoding: o.Encoding = None,
     header: o.Header = None,
     decimal: o.Decimal = None,
@@ -32,27 +34,39 @@ def detect(
 ) -> None:
     """Give each record a verdict, its precedent and its reasons."""
     o.spare(output, base, *data)
-    totals: Counter[str] = Counter()
+    output = None if output == "-" else output
+    if follow:
+        from casewise.tables import ReadOptions
 
-    def counting(frames: "Iterator[pl.DataFrame]") -> "Iterator[pl.DataFrame]":
-        for frame in frames:
-            if alerts and "alert" not in frame:
-                raise CasewiseError(f"{base} has no normal label, so nothing alerts.")
-            totals["record"] += frame.height
-            totals.update({n: int(frame[n].sum()) for n in ("alert", "novel") if n in frame})
-            yield frame.filter("alert") if alerts else frame
-
-    with screen.working(output is not None):
-        from casewise.tables import write
-
-        batches = o.batches(data, encoding, header, decimal, sheet)
-        write(counting(o.opened(base).detect_batches(batches, all_columns=all_columns)), output)
-    if output not in (None, "-"):
-        alerted = f"{counted(totals['alert'], 'alert')}, " * ("alert" in totals)
-        screen.say(
-            f"Wrote {output}: {counted(totals['record'], 'record')}, "
-            f"{alerted}{totals['novel']:,} novel."
+        if len(data) > 1:
+            raise CasewiseError("--follow takes one log.")
+        options = ReadOptions(encoding, header, decimal)
+        o.opened(base).follow(
+            data[0], output, alerts=alerts, all_columns=all_columns, eve=eve, options=options
         )
+        return
+    totals: Counter[str] = Counter()
+    with screen.working(output is not None):
+        from casewise.casebase.following import Style
+        from casewise.compiling import ahead
+        from casewise.tables import write
+        from casewise.traffic.eve import write_events
+
+        stream, style = o.opened(base).stream(all_columns=all_columns or eve), Style(alerts)
+
+        def frames() -> "Iterator[pl.DataFrame]":
+            for result in stream.judge_batches(
+                ahead(o.batches(data, encoding, header, decimal, sheet))
+            ):
+                frame = stream.table(result)
+                totals.update({n: int(frame[n].sum()) for n in ("alert", "novel") if n in frame})
+                yield style.chosen(frame)
+
+        write(ahead(frames()), output, write_events if eve else None)
+    if output:
+        alerted = f"{counted(totals['alert'], 'alert')}, " * ("alert" in totals)
+        records = counted(stream.rows, "record")
+        screen.say(f"Wrote {output}: {records}, {alerted}{totals['novel']:,} novel.")
 
 
 def explain(
@@ -69,13 +83,7 @@ def explain(
 ) -> None:
     """Show one record beside its precedents and its best rival."""
     with screen.working():
-        from casewise.tables.reading import picked
-
-        cases = o.opened(base)
-        batch = picked(o.batches(data, encoding, header, decimal, sheet), [row])
-        with batch.with_zeros(cases.state.schema.names).locating() as record:
-            found = cases.explain(record, k=k)
-    found = replace(found, result=found.result | {"row": row})
+        found = o.opened(base).explain(o.batches(data, encoding, header, decimal, sheet), row, k)
     if as_json:
         screen.show_json(asdict(found))
     else:
@@ -101,12 +109,13 @@ def evaluate(
 ) -> None:
     """Measure a case base on labelled records."""
     with screen.working():
-        from casewise.evaluation import evaluate_batches
+        from casewise import evaluation
         from casewise.tables import gather
 
         cases, batches = o.opened(base), o.batches(data, encoding, header, decimal, sheet)
-        whole = gather(batches).with_zeros(cases.state.schema.names) if compare else None
-        figures = evaluate_batches(cases, [whole] if whole else batches, families, label, costs)
+        whole = gather(cases.stream().with_context(batches)) if compare else None
+        records = (batch for batch in ([whole] if whole else batches))
+        figures = evaluation.evaluate(cases, records, families, label=label, costs=costs)
         if whole:
             from casewise.evaluation import comparison
 

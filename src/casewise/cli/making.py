@@ -44,6 +44,8 @@ def build(
     time_by: Annotated[
         str | None, Option(metavar="COL", help="Validate on the latest rows.")
     ] = None,
+    baseline: Annotated[bool, Option("--baseline", help="Take every row as normal.")] = False,
+    context: Annotated[bool, Option(help="Whether flows get context features.")] = True,
     force: Annotated[bool, Option("--force", help="Replace BASE if it exists.")] = False,
     note: o.Note = None,
     encoding: o.Encoding = None,
@@ -79,6 +81,8 @@ def build(
                 false_alarms=false_alarms,
                 group_by=group_by,
                 time_by=time_by,
+                baseline=baseline,
+                context=context,
                 force=force,
                 note=note or f"From {', '.join(data)}",
             )

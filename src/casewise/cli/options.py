@@ -58,7 +58,8 @@ def batches(
     decimal: str | None,
     sheet: str | None,
 ) -> "Iterator[Batch]":
-    from casewise.tables import ReadOptions, scan
+    from casewise.tables import ReadOptions
+    from casewise.traffic import scan
 
     return scan(data, ReadOptions(encoding, header, decimal, sheet))
 

@@ -8,6 +8,8 @@ from casewise.cli.screen import heading, say, table
 from casewise.errors import counted, listed, quoted
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from casewise.casebase.explanation import Comparison, Explanation
     from casewise.casebase.teaching import Taught
 
@@ -32,6 +34,10 @@ def left_out(counts: dict[str, int]) -> None:
 def base(info: dict[str, Any]) -> None:
     taught = f", {info['taught']:,} of them taught" * bool(info["taught"])
     say(f"{counted(info['cases'], 'case')}{taught}; revision {info['revision']}", "bold")
+    if info["active_rules"] or not info["features"]:
+        say(f"Active rules: {info['active_rules']:,}")
+    if not info["features"]:
+        return
     if info["label"] is None:
         say("No label column, so records get precedents and novelty, but no verdict.")
     else:
@@ -39,9 +45,12 @@ def base(info: dict[str, Any]) -> None:
         say(f"Labels, from {quoted(info['label'])}: {_some(labels, 30)}")
         say(f"Normal: {', '.join(info['normal']) or 'none, so no alerts. Name one with --normal.'}")
     left_out(info["left_out"])
+    context = [f for f in info["features"] if f["name"].startswith("ctx_")]
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("time", "Times")):
-        if names := [f["name"] for f in info["features"] if f["kind"] == kind]:
+        if names := [f["name"] for f in info["features"] if f["kind"] == kind and f not in context]:
             say(f"{title} ({len(names):,}): {_some(names)}")
+    if context:
+        say(f"Context ({len(context)}): ctx_…, from the flows before each one")
     if aside := [f"{name} ({why})" for name, why in info["set_aside"].items()]:
         say(f"Set aside: {_some(aside)}. --use makes one a feature.")
     heaviest = sorted(info["features"], key=lambda feature: -feature["weight"])[:5]
@@ -77,15 +86,27 @@ def _beside(found: "Explanation") -> "list[tuple[str, Comparison]]":
 
 
 def explanation(found: "Explanation", most: int | None) -> None:
-    result, first = found.result, found.precedents[0]
+    result = found.result
     say(found.summary, "bold")
-    told = {"reasons", "unusual", "finding", "case_id", "similarity"}
+    told = {"reasons", "unusual", "finding", "case_id", "similarity", "rule"}
     facts = [(name, v) for name, v in result.items() if name not in told and v is not None]
     shown = {"confidence", "score", "novel", "alert"}
     say("  ".join(f"{name} {screen.cell(v) if name in shown else _value(v)}" for name, v in facts))
-    say()
+    if rule := found.signature:
+        say(f"The sensor gave it sid {rule.sid}: {rule.message} ({rule.label or 'a notice'}).")
+    for near in found.rules:
+        misses = [f"{name} is {_value(has)}, not {wanted}" for name, wanted, has in near.failed]
+        outcome = f"A near miss: {misses[0]}" if misses else "It meets every condition"
+        if not misses and (limit := near.rule.threshold):
+            outcome += f"; the threshold is {limit.count} in {limit.seconds:g} s"
+        say(f"Rule {near.rule.sid}, {near.rule.message}. {outcome}.")
+    if found.precedents:
+        say()
+        _side_by_side(found, most)
 
-    cases = _beside(found)
+
+def _side_by_side(found: "Explanation", most: int | None) -> None:
+    first, cases = found.precedents[0], _beside(found)
     ranked = found.table()["feature"].to_list()
     differs = {n for n in ranked for _, case in cases if case.contributions[n] < case.weights[n]}
     names = ranked if most is None else sorted(ranked, key=lambda name: name not in differs)[:most]
@@ -177,3 +198,24 @@ def taught(result: "Taught") -> None:
         for pair, part in groups
     ]
     table(["from", "to", "cases", "such as"], sorted(rows, key=lambda row: -int(str(row[2])))[:20])
+
+
+def incidents(hosts: "pl.DataFrame") -> None:
+    shown = hosts.filter("shown")
+    for host in shown.iter_rows(named=True):
+        first, last = host["first"], host["last"]
+        span = "" if first is None else f", {first:%Y-%m-%d %H:%M:%S}"
+        if first != last:
+            span += (
+                f" to {last:%H:%M:%S}"
+                if first.date() == last.date()
+                else f" to {last:%Y-%m-%d %H:%M:%S}"
+            )
+        counts = f"{counted(host['alerts'], 'alert')} in {counted(host['flows'], 'flow')}"
+        say(f"{host['rank']}. {host['host']}: {host['kind']}. {counts}{span}", "bold")
+        why = f" Tell-tale: {host['reasons']}." if host["reasons"] else ""
+        say(f"   {_some(host['verdicts'].split('; '), 4)}.{why} Rows {host['examples']}")
+    if hosts.is_empty():
+        say("No host alerted.")
+    elif hidden := hosts.height - shown.height:
+        say(f"Beyond the budget: {counted(hidden, 'more novel host')}, which --all shows.")

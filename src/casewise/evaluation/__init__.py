@@ -1,5 +1,5 @@
 """How well a case base does on labelled records, alone and beside other methods."""
 
-from casewise.evaluation.metrics import evaluate, evaluate_batches
+from casewise.evaluation.metrics import evaluate
 
-__all__ = ["evaluate", "evaluate_batches"]
+__all__ = ["evaluate"]

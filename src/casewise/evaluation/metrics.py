@@ -1,7 +1,7 @@
 """Figures for one case base. Records are only counted, so there can be any number of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from casewise.casebase import CaseBase
 from casewise.casebase.labels import Families, FamilySource, spelled
 from casewise.errors import CasewiseError, listed
 from casewise.evaluation.truths import Terms
-from casewise.tables import Batch, Records, as_frame
+from casewise.tables import Records, as_batches
 from casewise.weights.costs import CostSource, cost_matrix
 
 _BINS = 15
@@ -41,27 +41,13 @@ def evaluate(
     `families` maps true labels and verdicts to coarser ones. `label` names the column of true
     labels, if it is not the base's. `costs` adds the mean cost of a verdict.
     """
-    return evaluate_batches(base, [Batch(as_frame(records), [])], families, label, costs)
-
-
-def evaluate_batches(
-    base: CaseBase,
-    batches: Iterable[Batch],
-    families: FamilySource | None = None,
-    label: str | None = None,
-    costs: CostSource | None = None,
-) -> dict[str, Any]:
-    """`evaluate` on files as `casewise.tables.scan` reads them."""
     state = base.state
     terms = Terms(state, Families.of(families), label)
     counts: Counter[_Kind] = Counter()
     left_out: Counter[str] = Counter()
     confidences = np.zeros(_BINS)
-    for batch in batches:
-        with batch.with_zeros(state.schema.names).locating() as given:
-            frame = state.schema.conform(given)
-            names, numbers = spelled(terms.column(frame))
-            found = state.judge.findings(state.queries(frame))
+    for result in base.stream().judge_batches(as_batches(records)):
+        (names, numbers), found = spelled(terms.column(result.frame)), result.found
         bins = np.minimum(found.confidence * _BINS, _BINS - 1).astype(np.int64)
         kinds = pl.DataFrame([numbers, found.verdict, found.alert, found.novel, bins], orient="col")
         sums = (

@@ -43,6 +43,8 @@ class Cases(NamedTuple):
     year: Array
     scope: Array
     live: Array
+    isolation: Array
+    """Added to the strangeness of any record beside it."""
 
     @classmethod
     def of(
@@ -57,6 +59,7 @@ class Cases(NamedTuple):
             year.astype(np.float64),
             np.zeros(count, np.int32),
             np.ones(count, np.bool_),
+            np.zeros(count, np.float32),
         )
 
     def run(self, start: int, stop: int | None = None) -> "Cases":
@@ -135,7 +138,9 @@ class Engine:
         tree = tree or grow(cases.coordinates, cases.label, measures, profiles[0])
         settled = int(tree.members[tree.inner :].max()) + 1
         tier = Tier.of(cases.run(0, settled), 0, profiles, tree)
-        return cls(measures, cases, profiles, int(cases.label.max()) + 1, (tier,))._with_recent()
+        return cls(
+            measures, cases, profiles, int(cases.label.max(initial=0)) + 1, (tier,)
+        )._with_recent()
 
     @property
     def settled(self) -> int:
@@ -231,14 +236,25 @@ def _signatures(records: Array, order: Array) -> Array:
     return signatures
 
 
-def in_order(engine: Engine, queries: Queries, work: Callable[[Queries], Arrays]) -> Arrays:
-    """Run `work` on all threads, like records together, and give its arrays in the given order."""
+def in_order(
+    engine: Engine, queries: Queries, work: Callable[..., Arrays], *along: Array
+) -> Arrays:
+    """Run `work` on all threads, like records together, and give its arrays in the given order.
+
+    It gets some of the queries, and the same rows of each array `along`.
+    """
     count = len(queries.years)
     if count <= 256:
-        return work(queries)
+        return work(queries, *along)
     order = engine.visiting_order(queries)
-    most = max(16, min(2048, (1 << 21) // max(len(engine.profiles[0]), engine.label_count)))
-    parts = in_slices(lambda rows: work(queries.take(order[rows])), count, most)
+    most = max(
+        16, min(2048, (1 << 21) // max(len(engine.profiles[0]), min(engine.label_count, 10_000)))
+    )
+
+    def on(run: slice) -> Arrays:
+        return work(queries.take(order[run]), *(array[order[run]] for array in along))
+
+    parts = in_slices(on, count, most)
     back = np.empty_like(order)
     back[order] = np.arange(count)
     return tuple(np.concatenate(column).take(back, 0) for column in zip(*parts, strict=True))

@@ -50,6 +50,17 @@ class Findings(NamedTuple):
     closest_normal: Array
     reasons: Array
     unusual: Array
+    resembles: Array
+    """Whether the verdict is an attack that it is really like, not merely least unlike."""
+
+    @classmethod
+    def none(cls, count: int) -> "Findings":
+        """What there is to say with no cases."""
+        no, nobody, nothing = np.zeros(count, np.bool_), np.full(count, -1), np.full((count, 3), -1)
+        zero, verdict = np.zeros(count), np.zeros(count, np.int32)
+        return cls(
+            verdict, zero, no, no, zero, no, nobody, zero, nobody, nobody, nothing, nothing, no
+        )
 
 
 def ballots_of(engine: Engine, keys: Array) -> tuple[Array, Ballots]:
@@ -127,13 +138,17 @@ class Judge:
         rival = closest_with(ids, ballots, shares.argmax(axis=1) - (len(self.normal) == 1))
         rival = np.maximum(rival, self._nearest(queries, rival < 0, barred=verdict))
 
-        met = np.column_stack([ids, np.where(taught, case, -1), rival, np.full(len(ids), -1)])
+        met = np.column_stack([ids, rival, np.full(len(ids), -1)])
+        met[taught, 0] = case[taught]
         if self.normal.any():
             is_normal = self.normal[cases.label[met]]
             for side, labels in ((is_normal, self.normal), (~is_normal, ~self.normal)):
                 unmet = ~(side & (met >= 0)).any(axis=1) & labels.any()
                 met[:, -1] = np.maximum(met[:, -1], self._nearest(queries, unmet, labels=labels))
         gaps = strangeness(self.gauge, cases.coordinates, queries.coordinates, met)
+        gaps += cases.isolation[met]
+        # A flow may have been taught in another context, and is no stranger for that.
+        gaps[taught, 0] = 0
         is_normal = self.normal[cases.label[met]]
         to_normals = np.where(is_normal, gaps, np.inf)
         closest, closest_normal = gaps[:, :-2].argmin(axis=1), to_normals.argmin(axis=1)
@@ -155,7 +170,7 @@ class Judge:
     def _conclude(self, queries: Queries) -> Findings:
         seen, alarm, engine = self._weigh(queries), self.alarm, self.engine
         score = suspicion(seen.to_normal, seen.to_attack, seen.attack_share, alarm.far)
-        score = np.where(seen.taught, seen.attack_share, score)
+        score = np.where(seen.taught, seen.attack_share, score) * self.normal.any()
         alert = np.where(seen.taught, score > 0, score > alarm.threshold) & self.normal.any()
         novel = seen.strangeness > alarm.novel
         listing = np.arange(len(self.gauge.weights)) if self.listing is None else self.listing
@@ -182,4 +197,5 @@ class Judge:
             seen.closest_normal,
             largest(separating, listing),
             unusual,
+            ~self.normal[seen.verdict] & (~novel | (2 * seen.to_attack < seen.to_normal)),
         )

@@ -16,9 +16,11 @@ class Lessons(NamedTuple):
     hashes: Array = np.zeros(0, np.uint64)
     ids: Array = np.zeros(0, np.int64)
 
-    def plus(self, ids: Array, coordinates: Array) -> "Lessons":
-        """Add cases that are newer than all so far."""
-        hashes = fingerprints(coordinates.view(np.uint32))
+    def plus(self, ids: Array, coordinates: Array, identities: Array) -> "Lessons":
+        """Add cases that are newer than all so far, by their coordinates and their identities."""
+        has_identity = identities != 0
+        hashes = np.append(fingerprints(coordinates.view(np.uint32)), identities[has_identity])
+        ids = np.append(ids, ids[has_identity])
         order = np.lexsort((-ids, hashes))
         at = np.searchsorted(self.hashes, hashes[order])
         return Lessons(
@@ -27,11 +29,13 @@ class Lessons(NamedTuple):
 
     def deciding(self, cases: Cases, queries: Queries) -> Array:
         """[record]: the id of the case that decides it, or -1."""
-        if not len(self.ids):
-            return np.full(len(queries.years), -1)
-        hashes = fingerprints(queries.coordinates.view(np.uint32))
-        starts = np.searchsorted(self.hashes, hashes)
-        return _deciding(self, cases.live, cases.scope, hashes, starts, queries.scopes)
+        found = np.full(len(queries.years), -1)
+        if len(self.ids):
+            for hashes in (fingerprints(queries.coordinates.view(np.uint32)), queries.identities):
+                starts = np.searchsorted(self.hashes, hashes)
+                newest = _deciding(self, cases.live, cases.scope, hashes, starts, queries.scopes)
+                found = np.maximum(found, newest)
+        return found
 
 
 @kernel

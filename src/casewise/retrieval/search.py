@@ -27,11 +27,14 @@ class Queries(NamedTuple):
     scopes: Array
     """[record, any]: the scopes that the record falls in. Scope 0 holds every record."""
     years: Array
+    identities: Array
+    """A hash that a flow keeps in whatever context it is seen. 0 for other records."""
 
     @classmethod
     def of(cls, coordinates: Array) -> "Queries":
         count = len(coordinates)
-        return cls(coordinates, np.zeros((count, 0), np.int32), np.full(count, np.nan))
+        scopes, identities = np.zeros((count, 0), np.int32), np.zeros(count, np.uint64)
+        return cls(coordinates, scopes, np.full(count, np.nan), identities)
 
     def take(self, rows: Array) -> "Queries":
         return Queries(*(column.take(rows, 0) for column in self))

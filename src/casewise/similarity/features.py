@@ -12,6 +12,7 @@ import polars as pl
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, quoted
 from casewise.names import value_key
+from casewise.tables.frames import distinct_cells
 from casewise.tables.times import as_seconds, looks_like_times
 from casewise.tables.values import as_numbers
 
@@ -74,16 +75,6 @@ def _quantity(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6
     return column.to_physical() / 1e9 if column.dtype == pl.Time else column
-
-
-def distinct_cells(column: pl.Series) -> tuple[list[object], Array]:
-    """Cells to look at once each, and which of them each row holds."""
-    if len(column) <= 64:
-        return column.to_list(), np.arange(len(column))
-    text = column.cast(pl.String)
-    cells = text.drop_nulls().unique()
-    codes = text.cast(pl.Enum(cells)).to_physical().cast(pl.Int64).fill_null(len(cells))
-    return [*cells.to_list(), None], codes.to_numpy()
 
 
 def describe(column: pl.Series, weights: Array, categorical: bool) -> Feature:

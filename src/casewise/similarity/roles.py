@@ -11,6 +11,7 @@ from casewise.tables.times import looks_like_times
 
 ID, TIME, ADDRESS = "an id", "a time", "an address"
 SECOND_LABEL, IGNORED, EMPTY, NESTED = "a second label", "ignored", "empty", "not a single value"
+SENSORS_OWN = "not in the flow schema"
 CARRIED = (ID, TIME, ADDRESS)
 """The roles of the columns that identify a record, and so appear beside its verdict."""
 
@@ -71,7 +72,8 @@ def find_label(table: pl.DataFrame) -> str:
         ]
     choice = f"It could be {listed(candidates)}. " if candidates else ""
     raise CasewiseError(
-        f"Cannot tell which column is the label. {choice}Name it with --label, or pass --no-label."
+        f"Cannot tell which column is the label. {choice}"
+        "Name it with --label, or pass --no-label, or --baseline to take every row as normal."
     )
 
 

@@ -1,6 +1,6 @@
 """A table's columns as the case base understands them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError, listed, quoted
 from casewise.names import name_key
 from casewise.similarity import roles
-from casewise.similarity.features import Feature, describe
+from casewise.similarity.features import CATEGORY, Feature, describe
 from casewise.tables import Records, as_frame
 from casewise.tables.values import positional
 
@@ -76,6 +76,12 @@ class Schema:
         )
         return next(fitting, given)
 
+    def check(self, frame: pl.DataFrame) -> None:
+        """Raise what `values` would about the cells of the features that the frame has."""
+        for feature in self.features:
+            if feature.name in frame and feature.kind != CATEGORY:
+                feature.values(frame[feature.name])
+
     def values(self, frame: pl.DataFrame) -> Array:
         """[feature, record] of a conformed frame: numbers, NaN if missing, and category codes."""
         columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
@@ -98,8 +104,12 @@ def infer(
     ignore: Sequence[str] = (),
     use: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    portable: Collection[str] | None = None,
 ) -> tuple[Schema, Array]:
-    """The schema of a training table, and the table's values under it."""
+    """The schema of a training table, and the table's values under it.
+
+    If only some columns are `portable` between sources, the others are no features unless in `use`.
+    """
     ignored, used, coded = (
         set(roles.find_columns(names, table.columns)) for names in (ignore, use, categorical)
     )
@@ -113,6 +123,8 @@ def infer(
             aside[name] = roles.IGNORED
         elif name == label:
             continue
+        elif portable is not None and name not in portable and name not in used | coded:
+            aside[name] = roles.named_role(name) or roles.SENSORS_OWN
         elif (
             name not in used and name not in coded and (why := roles.role(column, target, at == 0))
         ):

@@ -22,7 +22,8 @@ _SAMPLE_CHARACTERS = 1 << 20
 
 
 def read(source: Source) -> Iterator[Batch]:
-    chunks = source.chunks(quoting=True)
+    commas = "".join(source.first_lines[:1]).count(",")
+    chunks = source.chunks(True, lambda line: line.count(",") >= commas)
     _, text = next(chunks, (1, ""))
     sample = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     if "\0\0\0" in sample[:64]:

@@ -158,3 +158,13 @@ def beside(
                 name = prefix + name
             theirs[at] = column.alias(name)
     return pl.DataFrame([*before, *theirs, *after])
+
+
+def distinct_cells(column: pl.Series) -> tuple[list[object], np.ndarray]:
+    """Cells to look at once each, and which of them each row holds."""
+    if len(column) <= 64:
+        return column.to_list(), np.arange(len(column))
+    text = column.cast(pl.String)
+    cells = text.drop_nulls().unique()
+    codes = text.cast(pl.Enum(cells)).to_physical().cast(pl.Int64).fill_null(len(cells))
+    return [*cells.to_list(), None], codes.to_numpy()

@@ -21,9 +21,13 @@ def recognises(source: Source) -> bool:
     return bool(re.match(r'(\[\s*)?\{\s*["}]', "".join(lines[:2])) or lines[:1] in (["["], ["{"]))
 
 
+def is_whole(line: str) -> bool:
+    return line.rstrip().endswith("}") and line.count("{") <= line.count("}")
+
+
 def read(source: Source) -> Iterator[Batch]:
     typist = Typist(source.options.decimal)
-    for lines in source.lines():
+    for lines in source.lines(is_whole):
         lines = lines.filter(~pl.col("text").str.contains(_COMMENT))
         if lines.is_empty():
             continue

@@ -4,7 +4,8 @@ import codecs
 import gzip
 import os
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from casewise import progress
 from casewise.errors import CasewiseError, listed, quoted
 from casewise.names import distinct, name_key
 from casewise.tables import arff, delimited, excel, jsonlines, libsvm, parquet, zeek
-from casewise.tables.frames import stack
+from casewise.tables.frames import Records, as_frame, stack
 from casewise.tables.source import Batch, ReadOptions, Source, open_source
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -29,60 +30,66 @@ _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Iterator[Batch
 ]
 
 
-def read(
-    paths: Paths,
-    *more: str | os.PathLike[str],
-    encoding: str | None = None,
-    header: bool | None = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-) -> pl.DataFrame:
-    """Read one or several files, or "-" for standard input, as one table.
-
-    The options are for what a file cannot say about itself: an `encoding` other than Unicode,
-    whether it has a `header`, its `decimal` mark, and which `sheet` of a workbook to use.
-    """
-    options = ReadOptions(encoding, header, decimal, sheet)
-    return gather(scan([*_each(paths), *more], options)).frame
+def read(path: str | os.PathLike[str], header: bool | None = None) -> pl.DataFrame:
+    """A small table, such as a sheet of settings."""
+    return gather(scan(path, ReadOptions(header=header))).frame
 
 
-def _each(paths: Paths) -> Sequence[str | os.PathLike[str]]:
+def each(paths: Paths) -> Sequence[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def scan(paths: Paths, options: ReadOptions) -> Iterator[Batch]:
+def batches_of(source: Source) -> Iterator[Batch]:
+    return next((read for fits, read in _FORMATS if fits(source)), delimited.read)(source)
+
+
+def scan(
+    paths: Paths, options: ReadOptions, reader: Callable[[Source], Iterator[Batch]] = batches_of
+) -> Iterator[Batch]:
     """Batches of bounded size, at least one for each file."""
-    try:
-        "".encode(options.encoding or "utf-8")
-    except LookupError:
-        raise CasewiseError(f"There is no text encoding {quoted(options.encoding)}.") from None
-    for path in _each(paths):
-        yield from _scan_file(os.fspath(path), options)
-
-
-def _scan_file(path: str, options: ReadOptions) -> Iterator[Batch]:
-    rows, empty = 0, True
-    try:
-        with open_source(Path(path).expanduser(), options) as source:
-            reader = next((read for fits, read in _FORMATS if fits(source)), delimited.read)
+    for path in each(paths):
+        rows, is_empty = 0, True
+        with opened(os.fspath(path), options) as source:
             for batch in reader(source):
                 rows += batch.frame.height
                 progress.report(f"Reading {source.name}: {rows:,} rows")
                 if batch.frame.width:
-                    empty = False
+                    is_empty = False
                     yield batch
+        if is_empty:
+            raise CasewiseError(f"{source.name} is empty.")
+
+
+@contextmanager
+def opened(path: str, options: ReadOptions) -> Iterator[Source]:
+    with explaining(path, options), open_source(Path(path).expanduser(), options) as source:
+        yield source
+
+
+@contextmanager
+def explaining(name: str, options: ReadOptions) -> Iterator[None]:
+    """Turn what can go wrong with a file's bytes into a message."""
+    try:
+        "".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise CasewiseError(f"There is no text encoding {quoted(options.encoding)}.") from None
+    try:
+        yield
     except UnicodeError:
         codec = codecs.lookup(options.encoding or "utf-8").name
         raise CasewiseError(
-            f"{path} is not {codec.upper()} text. "
+            f"{name} is not {codec.upper()} text. "
             "Name its encoding with --encoding, such as cp1252 or gb18030."
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise CasewiseError(f"{path} is a damaged or cut-off gzip file.") from None
+        raise CasewiseError(f"{name} is a damaged or cut-off gzip file.") from None
     except OSError as error:
-        raise CasewiseError(f"Cannot read {path}: {error.strerror or error}.") from None
-    if empty:
-        raise CasewiseError(f"{source.name} is empty.")
+        raise CasewiseError(f"Cannot read {name}: {error.strerror or error}.") from None
+
+
+def as_batches(records: Records) -> Iterator[Batch]:
+    """Records, or the batches that `scan` gives, as batches."""
+    return records if isinstance(records, Generator) else iter([Batch(as_frame(records), [])])
 
 
 def picked(batches: Iterable[Batch], rows: Sequence[int]) -> Batch:

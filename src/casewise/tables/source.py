@@ -5,7 +5,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from typing import IO, Any, cast
 import numpy as np
 import polars as pl
 
+from casewise import progress
 from casewise.errors import CasewiseError, RowError
 
 CHUNK = 1 << 22
@@ -43,6 +44,8 @@ class Batch:
     """For each run of rows: words such as "flows.csv, line", and each row's number there."""
     sparse: bool = False
     """Whether a feature that has no column here is 0, as in LIBSVM files."""
+    first: int = 0
+    """For records that came from no file, the position of the first among them."""
 
     def where(self, row: int) -> str:
         for place, numbers in self.places:
@@ -52,9 +55,13 @@ class Batch:
         raise IndexError(row)
 
     def take(self, rows: np.ndarray) -> "Batch":
-        """Some rows of a batch that came from one file."""
-        [(place, numbers)] = self.places
-        return Batch(self.frame[rows], [(place, numbers[rows])], self.sparse)
+        """Some rows, in rising order."""
+        places, start = [], 0
+        for place, numbers in self.places:
+            here = rows[slice(*np.searchsorted(rows, [start, start + len(numbers)]))]
+            places += [(place, numbers[here - start])] * bool(len(here) or not places)
+            start += len(numbers)
+        return Batch(self.frame[rows], places, self.sparse, int(rows[0]) if len(rows) else 0)
 
     def with_zeros(self, features: Sequence[str]) -> "Batch":
         """Give a sparse batch the features that none of its rows mentions."""
@@ -71,7 +78,7 @@ class Batch:
             yield self.frame
         except RowError as error:
             if not self.places:
-                raise
+                raise RowError(self.first + error.row, error.problem) from None
             raise CasewiseError(f"{self.where(error.row)}: {error.problem}") from None
 
 
@@ -81,6 +88,16 @@ class Source:
     stream: IO[bytes]
     head: bytes
     options: ReadOptions
+    is_cut: Callable[[], bool] = bool
+    """Whether the stream has ended in the middle of its compressed data."""
+    may_be_cut: bool = False
+    """Whether it is a log, whose writer may have been stopped in mid-record."""
+    is_growing: bool = False
+    trailer: str | None = None
+    """The start of a closing summary, which is not part of the table."""
+
+    def report_cut(self) -> None:
+        progress.notice(f"{self.name} is cut off. All its whole records were read.")
 
     @cached_property
     def encoding(self) -> str:
@@ -93,13 +110,16 @@ class Source:
         text = self.head.decode(self.encoding, errors="replace").lstrip("\ufeff")
         return [line.strip() for line in text.splitlines() if line.strip()]
 
-    def chunks(self, quoting: bool = False) -> Iterator[tuple[int, str]]:
+    def chunks(
+        self, quoting: bool = False, is_whole: Callable[[str], bool] | None = None
+    ) -> Iterator[tuple[int, str]]:
         """Whole lines of text, each run with the number of its first line.
 
-        With `quoting`, a run does not end inside a quoted field.
+        With `quoting`, a run does not end inside a quoted field. In a log, `is_whole` says whether
+        a last line that has no line end is a whole record.
         """
         with io.TextIOWrapper(self.stream, encoding=self.encoding) as text:
-            line = 1
+            line, is_cut = 1, False
             while chunk := text.read(CHUNK):
                 parts = [chunk, text.readline(LONGEST_LINE)]
                 if len(parts[1]) == LONGEST_LINE:
@@ -113,12 +133,23 @@ class Source:
                     parts.append(more)
                     quotes, extra = quotes + more.count('"'), extra + len(more)
                 chunk = "".join(parts).removeprefix("\ufeff")
+                if self.trailer and (end := chunk.find(f"\n{self.trailer}")) >= 0:
+                    yield line, chunk[: end + 1]
+                    return
+                start = chunk.rfind("\n") + 1
+                last = chunk[start:]
+                if last and (
+                    self.is_cut() or (self.may_be_cut and is_whole and not is_whole(last))
+                ):
+                    chunk, is_cut = chunk[:start], True
                 yield line, chunk if chunk.endswith("\n") else chunk + "\n"
                 line += chunk.count("\n")
+        if self.may_be_cut and (is_cut or self.is_cut()):
+            self.report_cut()
 
-    def lines(self) -> Iterator[pl.DataFrame]:
+    def lines(self, is_whole: Callable[[str], bool] | None = None) -> Iterator[pl.DataFrame]:
         """Frames of `number` and `text`, without the blank lines."""
-        for first, chunk in self.chunks():
+        for first, chunk in self.chunks(is_whole=is_whole):
             lines = pl.DataFrame({"text": chunk.split("\n")}).with_row_index("number", first)
             yield lines.filter(pl.col("text").str.contains(r"\S"))
 
@@ -150,6 +181,23 @@ class _Replayed(io.RawIOBase):
         return self._head.readinto(buffer) or cast(io.BufferedIOBase, self._rest).readinto(buffer)
 
 
+class _Unzipped(io.RawIOBase):
+    """Gzip that gives all it can of a cut-off file, and remembers that it was one."""
+
+    def __init__(self, zipped: gzip.GzipFile) -> None:
+        self._zipped, self.is_cut = zipped, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._zipped.readinto1(buffer)
+        except EOFError:
+            self.is_cut = True
+            return 0
+
+
 def _peek(stream: IO[bytes], seekable: bool) -> tuple[bytes, IO[bytes]]:
     head = stream.read(_HEAD)
     if seekable:
@@ -165,7 +213,15 @@ def open_source(path: str | Path, options: ReadOptions) -> Iterator[Source]:
         piped = str(path) == "-"
         stream = sys.stdin.buffer if piped else stack.enter_context(Path(path).open("rb"))
         head, content = _peek(stream, not piped and stream.seekable())
+        source = Source("standard input" if piped else str(path), content, head, options)
         if head.startswith(b"\x1f\x8b"):
-            unzipped = stack.enter_context(gzip.GzipFile(fileobj=content))
-            head, content = _peek(cast(IO[bytes], unzipped), seekable=False)
-        yield Source("standard input" if piped else str(path), content, head, options)
+            unzipped = _Unzipped(stack.enter_context(gzip.GzipFile(fileobj=content)))
+            source.head, source.stream = _peek(io.BufferedReader(unzipped, _HEAD), seekable=False)
+            source.is_cut = lambda: unzipped.is_cut
+        try:
+            yield source
+        except CasewiseError:
+            if source.may_be_cut or not source.is_cut():
+                raise
+        if source.is_cut() and not source.may_be_cut:
+            raise EOFError

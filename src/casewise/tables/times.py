@@ -28,6 +28,8 @@ def looks_like_times(text: pl.Series) -> bool:
 
 def as_times(text: pl.Series) -> pl.Series | None:
     """The times in UTC, or None unless every cell is a time and the column reads only one way."""
+    if (times := _year_first(text)) is not None:
+        return times
     if not looks_like_times(text):
         return None
     parts = text.str.extract_groups(_PARTS).struct.unnest()
@@ -38,6 +40,17 @@ def as_times(text: pl.Series) -> pl.Series | None:
     readings = [_assemble(parts, *order).alias(text.name) for order in orders]
     whole = [times for times in readings if times.null_count() == text.null_count()]
     return whole[0] if whole and all(times.equals(whole[0]) for times in whole) else None
+
+
+def _year_first(text: pl.Series) -> pl.Series | None:
+    """The fast way, for a column in one of the spellings that programs use."""
+    pattern = r"\d{4}([-/])\d\d\1\d\d([ T])\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?"
+    if not (found := re.fullmatch(pattern, str(text.drop_nulls().first()))):
+        return None
+    zone = "%#z" if found[4] else ""
+    form = f"%Y{found[1]}%m{found[1]}%d{found[2]}%H:%M:%S%.f{zone}"
+    times = text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    return times.dt.replace_time_zone(None) if times.null_count() == text.null_count() else None
 
 
 def _assemble(parts: pl.DataFrame, year: str, month: str, day: str) -> pl.Series:
@@ -67,6 +80,8 @@ def as_seconds(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Date, pl.Datetime):
         return column.dt.epoch("us") / 1e6
     seconds = column.cast(pl.Float64, strict=False)
+    if column.dtype == pl.String and 0 < seconds.count() < column.count():
+        return seconds.fill_null(as_seconds(column.set(seconds.is_not_null(), None)))
     if len(rows := (seconds.is_null() & column.is_not_null()).arg_true()):
         odd = (~column.cast(pl.String).str.contains(_TIME)).arg_true()
         row = odd[0] if len(odd) else rows[0]

@@ -18,18 +18,20 @@ from casewise.tables.values import FORMULA
 Writer = Callable[[Iterable[pl.DataFrame], IO[bytes]], None]
 
 
-def write(frames: Iterable[pl.DataFrame], path: str | Path | None) -> None:
+def write(
+    frames: Iterable[pl.DataFrame], path: str | Path | None, writer: Writer | None = None
+) -> None:
     """Write frames with the same columns to a file, or as CSV to standard output.
 
     The file appears whole or not at all, and only one frame is held at a time.
     """
     if path is None or str(path) == "-":
-        _WRITERS[".csv"](frames, sys.stdout.buffer)
+        (writer or WRITERS[".csv"])(frames, sys.stdout.buffer)
         return
     name = Path(path).name.lower()
-    writer = _WRITERS.get(Path(name.removesuffix(".gz")).suffix)
+    writer = writer or WRITERS.get(Path(name.removesuffix(".gz")).suffix)
     if writer is None:
-        raise CasewiseError(f"Cannot tell the format of {path}. End it in {listed(_WRITERS)}.")
+        raise CasewiseError(f"Cannot tell the format of {path}. End it in {listed(WRITERS)}.")
     with replacing(path) as draft, draft.open("wb") as file:
         if name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file) as zipped:
@@ -128,7 +130,7 @@ def _workbook(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
                 row += 1
 
 
-_WRITERS: dict[str, Writer] = {
+WRITERS: dict[str, Writer] = {
     ".csv": _delimited(","),
     ".tsv": _delimited("\t"),
     ".parquet": _parquet,

@@ -29,6 +29,8 @@ class _Kind(NamedTuple):
     sent: float
     received: float
     spread: float
+    minutes: int = 480
+    """How long a spell of it lasts."""
 
 
 _FINE, _SERVERS, _WEB = ("SF",) * 19 + ("RSTO",), "10.0.1.{}", "203.0.113.{}"
@@ -39,17 +41,17 @@ KINDS = {
     "shell": _Kind("normal", None, _SERVERS, 22, "tcp", "ssh", _FINE, 200, 9000, 40_000, 1.0),
     "mail": _Kind("normal", None, "10.0.1.25", 25, "tcp", "smtp", _FINE, 0.8, 15_000, 500, 0.8),
     "scan": _Kind(
-        "scan", "10.0.0.66", _SERVERS, None, "tcp", None, ("S0", "REJ"), 0.001, 0, 0, 0.5
+        "scan", "10.0.0.66", _SERVERS, None, "tcp", None, ("S0", "REJ"), 0.001, 0, 0, 0.5, 2
     ),
     "guessing": _Kind(
-        "guessing", "198.51.100.7", "10.0.1.22", 22, "tcp", "ssh", _FINE, 3, 1300, 1900, 0.15
+        "guessing", "198.51.100.7", "10.0.1.22", 22, "tcp", "ssh", _FINE, 3, 1300, 1900, 0.15, 15
     ),
-    "flood": _Kind("flood", "198.51.100.{}", "10.0.1.80", 80, "tcp", None, ("S0",), 3, 0, 0, 0.3),
+    "flood": _Kind("flood", "198.51.100.9", "10.0.1.80", 80, "tcp", None, ("S0",), 3, 0, 0, 0.3, 1),
     "tunnel": _Kind(
-        "tunnel", "10.0.0.23", "198.51.100.53", 53, "udp", "dns", ("SF",), 6, 9000, 2500, 0.3
+        "tunnel", "10.0.0.23", "198.51.100.53", 53, "udp", "dns", ("SF",), 6, 9000, 2500, 0.3, 120
     ),
     "backup": _Kind(
-        "normal", "10.0.0.9", "10.0.1.87", 873, "tcp", None, ("SF",), 90, 8e7, 9000, 0.02
+        "normal", "10.0.0.9", "10.0.1.87", 873, "tcp", None, ("SF",), 90, 8e7, 9000, 0.02, 60
     ),
 }
 
@@ -77,10 +79,13 @@ def _flows(kind: _Kind, count: int, random: np.random.Generator) -> pl.DataFrame
         return median * np.exp(0.7 * size + random.normal(0, 0.7 * kind.spread, count))
 
     sent, received = (around(median).astype(np.int64) for median in (kind.sent, kind.received))
+    start = random.integers(0, (480 - kind.minutes) * 60_000 + 1)
     handshake = 4 * (kind.proto == "tcp" and kind.sent > 0)
+    out = 1 + handshake + sent // 1200 + received // 4000
+    back = (received > 0) + handshake + received // 1200 + sent // 4000
     return pl.DataFrame(
         {
-            "ts": random.integers(0, 8 * 3600_000, count),
+            "ts": start + random.integers(0, kind.minutes * 60_000, count),
             "src_ip": hosts(kind.source or "10.0.0.{}"),
             "src_port": random.integers(32768, 61000, count),
             "dst_ip": hosts(kind.targets),
@@ -88,10 +93,10 @@ def _flows(kind: _Kind, count: int, random: np.random.Generator) -> pl.DataFrame
             "proto": [kind.proto] * count,
             "service": pl.Series([kind.service] * count, dtype=pl.String),
             "duration": around(kind.seconds).round(6),
-            "src_bytes": sent,
-            "dst_bytes": received,
-            "src_packets": 1 + handshake + sent // 1200 + received // 4000,
-            "dst_packets": (received > 0) + handshake + received // 1200 + sent // 4000,
+            "src_bytes": sent + 40 * out,
+            "dst_bytes": received + 40 * back,
+            "src_packets": out,
+            "dst_packets": back,
             "state": random.choice(kind.states, count),
             "label": [kind.label] * count,
         }

@@ -36,6 +36,7 @@ class Examples:
     year: Array
     group: Array
     """What validation must keep together: a hash, or a time. All 0 if there is nothing."""
+    isolation: Array
 
     @classmethod
     def of_rows(
@@ -44,7 +45,9 @@ class Examples:
         """One for each row, with no dates or groups, to be `merged`."""
         count, label_count = len(labels), int(labels.max()) + 1
         columns = (values, labels.astype(np.int32), weights, places(values), np.arange(count))
-        return cls(features, label_count, False, *columns, np.full(count, np.nan), np.zeros(count))
+        return cls(
+            features, label_count, False, *columns, np.full(count, np.nan), *np.zeros((2, count))
+        )
 
     def __len__(self) -> int:
         return len(self.label)

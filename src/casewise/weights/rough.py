@@ -82,9 +82,11 @@ def _pairs(examples: Examples, scaled: Array) -> tuple[Array, Array, Array]:
     measures = pack([None] * width, [0.5] * width, [0] * width)
     engine = Engine.of(measures, cases, np.full((1, width), 1 / width))
     anchors = examples.thinned(min(_MOST_PAIRS, _MOST_CELLS // width) // _NEAREST)[0]
-    # The labels ride along as years, which play no part here.
-    queries = Queries.of(coordinates[anchors])._replace(years=label[anchors].astype(np.float64))
-    [keys] = in_order(engine, queries, lambda q: (engine.nearest(q, _NEAREST, barred=q.years),))
+
+    def nearest(queries: Queries, own: Array) -> tuple[Array]:
+        return (engine.nearest(queries, _NEAREST, barred=own),)
+
+    [keys] = in_order(engine, Queries.of(coordinates[anchors]), nearest, label[anchors])
     rows, places = np.nonzero((near := unpack(keys)[0]) >= 0)
     return (
         np.append(first[differ], anchors[rows]),

@@ -30,6 +30,7 @@ def engine_of(examples: Examples, space: Space, weights: Weights) -> Engine:
     profiles, profile_of = weights.laid_out(examples.label, examples.case)
     coordinates = space.encode(examples.values)
     cases = Cases.of(coordinates, examples.label, examples.mass, profile_of, examples.year)
+    cases.isolation[:] = examples.isolation
     engine = Engine.of(space.measures, cases, profiles)
     return replace(engine, label_count=examples.label_count, rates=weights.rates)
 

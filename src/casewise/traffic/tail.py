@@ -1,0 +1,132 @@
+"""A log that is still being written: its new whole lines, through rotation and truncation."""
+
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from casewise import progress
+from casewise.errors import CasewiseError
+from casewise.tables.reading import explaining
+from casewise.tables.source import CHUNK, LONGEST_LINE, Batch, ReadOptions, Source
+from casewise.traffic.reading import batches_of
+
+_CHECKED = 512
+_BINARY = (
+    b"\x1f\x8b",
+    b"PAR1",
+    b"PK\x03\x04",
+    b"\xd4\xc3",
+    b"\xa1\xb2",
+    b"\n\r\r\n",
+    b"\xff\xfe",
+    b"\xfe\xff",
+)
+
+
+class Position(NamedTuple):
+    inode: int = 0
+    offset: int = 0
+    checksum: int = 0
+    """Of the bytes just before `offset`. If they change, the file was written anew."""
+
+
+class Tail:
+    def __init__(self, path: Path, options: ReadOptions, position: Position) -> None:
+        self.path, self.position, self._options = path, position, options
+        self._file: IO[bytes] | None = None
+        if position.offset:
+            # The log may have been rotated, or copied and emptied, while nobody was watching.
+            if not self._find([path, *sorted(path.parent.iterdir())]):
+                progress.notice(
+                    f"{path} was replaced, and the rest of the old log is not beside it."
+                )
+                self.position = Position()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+    def _checksum(self, file: IO[bytes], offset: int) -> int:
+        start = max(0, offset - _CHECKED)
+        file.seek(start)
+        return zlib.crc32(file.read(offset - start))
+
+    def _find(self, candidates: list[Path]) -> bool:
+        """Move to the first file that has what was read last at the same place."""
+        for path in candidates:
+            if path.is_file() and os.access(path, os.R_OK):
+                file = path.open("rb", buffering=0)
+                if self._checksum(file, self.position.offset) == self.position.checksum:
+                    self.close()
+                    self._file = file
+                    self.position = self.position._replace(inode=os.fstat(file.fileno()).st_ino)
+                    return True
+                file.close()
+        return False
+
+    def read(self) -> bytes:
+        """The whole lines that are new, or nothing. A rotated log is read to its end first."""
+        if self._file is None:
+            if not self.path.exists():
+                return b""
+            self._file = self.path.open("rb", buffering=0)
+            self.position = Position(os.fstat(self._file.fileno()).st_ino)
+        inode, offset, checksum = self.position
+        try:
+            successor = self.path.stat()
+            is_rotated = successor.st_ino != inode and successor.st_size > 0
+        except FileNotFoundError:
+            is_rotated = False
+        if self._checksum(self._file, offset) != checksum:
+            if not self._find(sorted(self.path.parent.glob(f"{self.path.stem}*"))):
+                self.position = Position(inode)
+            return self.read()
+        data = self._file.read(CHUNK)
+        if len(data) == CHUNK and b"\n" not in data:
+            data += self._file.read(LONGEST_LINE)
+            if b"\n" not in data and len(data) > LONGEST_LINE:
+                raise CasewiseError(f"{self.path}: a line is longer than {LONGEST_LINE:,} bytes.")
+        if not offset and data.startswith(_BINARY):
+            raise CasewiseError(f"{self.path} cannot be followed. That needs plain lines of text.")
+        if not (lines := data[: data.rfind(b"\n") + 1] or data * is_rotated) and is_rotated:
+            self.close()
+            return self.read()
+        offset += len(lines)
+        self.position = Position(inode, offset, self._checksum(self._file, offset))
+        return lines
+
+    def _header(self) -> bytes:
+        """What the start of the file says about all its lines."""
+        assert self._file is not None
+        self._file.seek(0)
+        lines = self._file.read(1 << 16).splitlines(keepends=True)
+        if lines[0].lstrip(b"\xef\xbb\xbf").startswith(b"{"):
+            return b""
+        if lines[0].startswith(b"#"):
+            return b"".join(
+                line for line in lines[:12] if line.startswith(b"#") and line.endswith(b"\n")
+            )
+        fields = lines[0].replace(b",", b" ").replace(b";", b" ").split()
+        return b"" if any(field.replace(b".", b"").isdigit() for field in fields) else lines[0]
+
+    def batches(self, lines: bytes) -> Iterator[Batch]:
+        """Parse what `read` has just given, or some of its lines."""
+        header = self._header()
+        if header.startswith(b"#"):
+            lines = (
+                b"".join(line for line in lines.splitlines(True) if not line.startswith(b"#"))
+                if b"#" in lines
+                else lines
+            )
+        body = lines.removeprefix(header)
+        if not body.strip():
+            return
+        content = header + body
+        source = Source(str(self.path), io.BytesIO(content), content[: 1 << 16], self._options)
+        source.is_growing = True
+        with explaining(source.name, self._options):
+            yield from batches_of(source)
