@@ -65,7 +65,9 @@ def awkward():
     """Tables of odd shapes, each fitted on four fifths and scored on the rest."""
     random = np.random.default_rng(0)
     frame, labels = tables.load("segment")
-    holes = frame.select(pl.when(pl.Series(random.random(len(c)) > 0.3)).then(c).alias(c.name) for c in frame)
+    holes = frame.select(
+        pl.when(pl.Series(random.random(len(c)) > 0.3)).then(c).alias(c.name) for c in frame
+    )
     for name, (rows, truth) in {
         "62 rows (colon)": tables.load("colon"),
         "10,000 columns (arcene)": tables.load("arcene"),

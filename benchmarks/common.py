@@ -2,6 +2,8 @@
 
 import os
 import platform
+import subprocess
+import sys
 import time
 import warnings
 from importlib.metadata import version
@@ -31,6 +33,18 @@ def timed(work, repeats=1):
         result = work()
         times.append(time.perf_counter() - start)
     return result, min(times)
+
+
+def command(*arguments):
+    """Seconds, and peak memory in MB. A fresh parent keeps this process's memory out of it."""
+    watcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(-1).ru_maxrss)"
+    )
+    call = [sys.executable, "-c", watcher, sys.executable, "-m", "casewise", *map(str, arguments)]
+    seconds, kilobytes = subprocess.run(call, check=True, capture_output=True).stdout.split()
+    return float(seconds), int(kilobytes) // 1024
 
 
 def banner(*packages):

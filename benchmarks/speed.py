@@ -4,14 +4,13 @@ casewise is timed from a table to a table. The peers get their matrices ready-ma
 """
 
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import faiss
 import numpy as np
-from common import DATA, FAMILIES, NSL_TEST, NSL_TRAIN, banner, families_of, table, timed
+from common import DATA, FAMILIES, NSL_TEST, NSL_TRAIN, banner, command, families_of, table, timed
 from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
@@ -83,18 +82,6 @@ def latencies(base, test):
     yield "`detect`, a frame of one row", median(base.detect, list(test[:500].iter_slices(1)))
     yield "`explain`", median(base.explain, test[:100].to_dicts())
     yield "`teach`, one record, durable", median(base.teach, test[:200].to_dicts())
-
-
-def command(*arguments):
-    """Seconds, and peak memory in MB. A fresh parent keeps this process's memory out of it."""
-    watcher = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(-1).ru_maxrss)"
-    )
-    call = [sys.executable, "-c", watcher, sys.executable, "-m", "casewise", *map(str, arguments)]
-    seconds, kilobytes = subprocess.run(call, check=True, capture_output=True).stdout.split()
-    return float(seconds), int(kilobytes) // 1024
 
 
 def commands(folder, train, test, options):

@@ -70,8 +70,8 @@ def test_the_weights_commands(run, path, tmp_path):
 
 def test_the_demo_shows_the_correction(run, tmp_path):
     rows = [line.split()[-4:] for line in run("demo", "--keep", "tour").splitlines()]
-    assert ["30", "0", "30", "30"] in rows, "the backup job stops alerting"
-    assert read(tmp_path / "tour/tuesday.csv").height > 10_000
+    assert ["40", "0", "40", "40"] in rows, "the backup job stops alerting"
+    assert read(tmp_path / "tour/tuesday.conn.log").height > 10_000
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from polars.testing import assert_frame_equal
 
 from casewise import CaseBase, evaluate, read
+from casewise.traffic.eve import community_id
+from casewise.traffic.flows import SCHEMA
 
 SHAPES = {
     "data/kdd99/corrected.gz": (311_029, 42, "label", "smurf", 164_091),
@@ -69,3 +72,51 @@ def test_information_gain_matches_weka(shared):
     assert [int(name[1:]) for name in top["feature"]] == [5, 6, 33, 29, 3, 21, 34, 8, 13, 7]
     weka = [0.462, 0.440, 0.401, 0.391, 0.384, 0.378, 0.370, 0.368, 0.361, 0.354]
     assert top["gain"].round(3).to_list() == weka
+
+
+def test_a_capture_gives_the_flows_that_zeek_logged(shared):
+    names = ("pcap/wikipedia.pcap", "zeek/wikipedia.conn.log")
+    same = [name for name in SCHEMA if name != "service"]
+    ours, zeeks = (read(shared / "formats" / name)[same].sort(same) for name in names)
+    assert ours.height == 34
+    assert_frame_equal(ours, zeeks)
+
+
+@pytest.mark.parametrize(
+    ("name", "flows", "packets"),
+    [
+        ("pcap/ftp-ipv6.pcap", 6, 136),
+        ("pcap/vlan-pcp-dei.pcapng", 1, 9),
+        ("pcap/linux-sll2.pcap", 2, 4),
+        ("nfdump/wikipedia.nfdump.csv", 34, 126),
+    ],
+)
+def test_other_sensors_lose_no_packet(shared, name, flows, packets):
+    found = read(shared / "formats" / name)
+    assert (found.height, (found["src_packets"] + found["dst_packets"]).sum()) == (flows, packets)
+
+
+def test_a_benign_eve_log_has_no_attack_and_our_community_ids(shared):
+    found = read(shared / "formats/suricata/skype.eve.json")
+    assert (found.height, found["sid"].count(), set(found["label"])) == (292, 3, {"normal"})
+    ends = found["src_ip", "src_port", "dst_ip", "dst_port", "proto"].rows()
+    assert [community_id(*flow) for flow in ends] == found["community_id"].to_list()
+
+
+@pytest.mark.parametrize(("version", "count"), [(2, 4013), (3, 4022)])
+def test_the_community_rules_import_and_spare_benign_traffic(shared, version, count):
+    folder, base = shared / "formats/rules", CaseBase.for_rules()
+    kinds = base.rules.load(
+        [folder / f"snort{version}-community.rules.gz", folder / "classification.config"]
+    )
+    assert sum(kinds.values()) == count and kinds["active"] <= 0.022 * count
+    assert not base.detect(read(shared / "formats/suricata/skype.eve.json"))["alert"].any()
+
+
+def test_the_infected_host_of_ctu13_stands_out(shared):
+    rows = read(shared / "data/ctu13/capture20110816.binetflow.gz")
+    first, second = rows[: rows.height // 2], rows[rows.height // 2 :]
+    hosts = CaseBase.build(first, families={"*botnet*": "botnet", "*": "normal"}).incidents(second)
+    assert hosts["host"][0] == "147.32.84.165" and hosts["shown"].sum() <= 10
+    quiet = first.filter(~first["Label"].str.contains("Botnet"))
+    assert "147.32.84.165" in CaseBase.build(quiet, baseline=True).incidents(second)["host"][:3]

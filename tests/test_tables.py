@@ -100,6 +100,10 @@ def test_a_file_with_no_header_keeps_its_first_row(saved):
     assert read(saved("1,2,x\n3,4,y\n5,6,x\n")).rows() == [(1, 2, "x"), (3, 4, "y"), (5, 6, "x")]
 
 
+def test_semicolons_within_a_cell_are_not_separators(saved):
+    assert read(saved("n,m,why\n" + "1,2,a; b; c\n" * 50)).row(0) == (1, 2, "a; b; c")
+
+
 def test_chunks_change_nothing(saved, monkeypatch):
     path = saved("n,text\n" + "".join(f'{n},"line\n{n}"\n' for n in range(500)) + "0.5,end\n")
     whole = read(path)

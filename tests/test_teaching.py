@@ -49,11 +49,12 @@ def test_a_new_label_can_be_a_normal_one(base):
 
 def test_a_dry_run_changes_nothing(base, path):
     stored, found = path.read_bytes(), base.detect(NEW)
-    dry = base.teach(NEW[:40], "odd", dry_run=True)
+    close = fruit(300).with_columns(pl.col("size") + 0.001)[:40]
+    dry = base.teach(close, "odd", dry_run=True)
     assert dry.change is None and path.read_bytes() == stored
     assert_frame_equal(base.detect(NEW), found)
     assert dry.flips.height
-    assert_frame_equal(base.teach(NEW[:40], "odd").flips, dry.flips)
+    assert_frame_equal(base.teach(close, "odd").flips, dry.flips)
 
 
 def test_normal_applies_to_the_source_host_unless_widened(flows):

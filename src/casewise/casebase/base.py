@@ -161,7 +161,7 @@ class CaseBase:
         return Stream(self._keeper, all_columns)
 
     def incidents(
-        self, records: Records, budget: int | None = 5, ranking: str = "cells"
+        self, records: Records, budget: int | None = 5, ranking: str = "alerts"
     ) -> pl.DataFrame:
         """The hosts that alerted, ranked. `shown` marks known attacks and `budget` more a day."""
         return incidents.incidents(

@@ -20,7 +20,7 @@ from casewise.tables.frames import beside, distinct_cells
 from casewise.weights.examples import Examples
 
 _FEWEST_HOSTS = 10
-K = dict(share=0.5)
+_ISOLATION = 1.5
 
 
 def as_normal(
@@ -52,7 +52,7 @@ def isolation(rows: Examples, hosts: pl.Series) -> Array:
     """[row]: what is added to the strangeness of any record beside it.
 
     What only one host does is not normal for the network, or a host that was infected already
-    would vouch for itself. So each case carries part of its distance to another host's nearest.
+    would vouch for itself. So each case carries its distance to another host's nearest.
     """
     names, host = distinct_cells(hosts)
     if len(set(names) - {None}) < _FEWEST_HOSTS:
@@ -67,4 +67,4 @@ def isolation(rows: Examples, hosts: pl.Series) -> Array:
         ids = unpack(engine.nearest(queries, 1, barred=own))[0]
         return (strangeness(gauge, coordinates, queries.coordinates, ids)[:, 0],)
 
-    return K["share"] * in_order(engine, Queries.of(coordinates), gap, host)[0]
+    return _ISOLATION * in_order(engine, Queries.of(coordinates), gap, host)[0]

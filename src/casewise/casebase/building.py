@@ -29,8 +29,6 @@ from casewise.weights.examples import Examples
 from casewise.weights.fitting import fit
 from casewise.weights.questionnaires import Sheets, read_panel
 
-_PORTABLE = {*flows.SCHEMA, *context.NAMES}
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -83,6 +81,10 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     weights = np.ones(len(kept))
     splitting = [name for name in (group_by, time_by) if name and name not in recipe.use]
     ignore = [*recipe.ignore, *splitting]
+    portable = {*flows.SCHEMA, *context.NAMES} if are_flows else None
+    if are_flows and recipe.is_baseline:
+        # With no labels to weigh them by, KDD's many windows would drown out all else.
+        ignore += [name for name in context.WINDOW_NAMES if name not in recipe.use]
     try:
         schema, values = infer(
             table,
@@ -92,7 +94,7 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
             ignore,
             recipe.use,
             recipe.categorical,
-            _PORTABLE if are_flows else None,
+            portable,
         )
         kind = _label_type(table[label]) if label and not recipe.families.rules else "text"
         layout = Layout(

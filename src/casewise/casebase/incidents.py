@@ -21,12 +21,12 @@ from casewise.similarity import roles
 from casewise.tables.frames import distinct_cells
 from casewise.tables.times import as_seconds
 
-RANKINGS = ("cells", "alerts")
+RANKINGS = ("alerts", "cells")
 KNOWN, NOVEL = "known attack", "novel"
 
 _SURE = 0.9
 _EXAMPLES = 3
-K = dict(life=4.0, safe=1.0, danger=1.0)
+_LIFESPAN = 4.0
 _ALERTS = {"host": pl.Int64, "what": pl.String, "is_known": pl.Boolean, "alerts": pl.Int64}
 _ALERTS |= {"first": pl.Float64, "last": pl.Float64}  # type: ignore[dict-item]
 _SAMPLES = {"host": pl.Int64, "row": pl.Int64, "rank": pl.Float64, "reasons": pl.String}
@@ -36,8 +36,8 @@ def signals(result: Judged) -> Array:
     """[flow, (PAMP, danger, safe)]"""
     found, threshold = result.found, max(result.state.judge.alarm.threshold, 1e-9)
     is_attack = found.alert & (found.resembles | (result.rule >= 0))
-    danger = (found.alert & ~is_attack) * found.score * K["danger"]
-    safe = ~found.alert * np.maximum(1 - found.score / threshold, 0) * K["safe"]
+    danger = (found.alert & ~is_attack) * found.score
+    safe = ~found.alert * np.maximum(1 - found.score / threshold, 0)
     return np.column_stack([is_attack * found.score, danger, safe])
 
 
@@ -71,7 +71,7 @@ class Hosts:
             )
         np.add.at(self._flows, host, 1)
         csm, context = cells.outputs(signals(result), np.array(cells.WEIGHTS))
-        cells.mature_alone(self._cells, host, csm, context, K["life"])
+        cells.mature_alone(self._cells, host, csm, context, _LIFESPAN)
 
         clocks = [name for name in frame.columns if roles.named_role(name) == roles.TIME]
         times = (

@@ -51,7 +51,9 @@ def base(info: dict[str, Any]) -> None:
             say(f"{title} ({len(names):,}): {_some(names)}")
     if context:
         say(f"Context ({len(context)}): ctx_…, from the flows before each one")
-    if aside := [f"{name} ({why})" for name, why in info["set_aside"].items()]:
+    if aside := [
+        f"{name} ({why})" for name, why in info["set_aside"].items() if not name.startswith("ctx_")
+    ]:
         say(f"Set aside: {_some(aside)}. --use makes one a feature.")
     heaviest = sorted(info["features"], key=lambda feature: -feature["weight"])[:5]
     shares = ", ".join(f"{feature['name']} {feature['weight']:.1%}" for feature in heaviest)

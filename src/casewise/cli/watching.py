@@ -20,7 +20,7 @@ def incidents(
         int, Option(min=0, metavar="N", help="Novel hosts to show for each day.")
     ] = 5,
     everything: Annotated[bool, Option("--all", help="Show every host that alerted.")] = False,
-    ranking: Annotated[str, Option(help='Rank novel hosts by "cells" or by "alerts".')] = "cells",
+    ranking: Annotated[str, Option(help='Rank novel hosts by "alerts" or by "cells".')] = "alerts",
     output: Annotated[
         str | None, Option("--output", "-o", metavar="OUT", help="Write a table.")
     ] = None,

@@ -1,9 +1,10 @@
 """PAMP, danger and safe signals from a table's features (Yang, Dong, Tan and Zhou; restored).
 
 Automatic signals: scale; optionally project on the uncentred SVD's leading components and scale
-again; rank by the information gain of the best single split. With z the top one, centred and
+again; rank by the information gain of the best single split. With z the top one, less that split and
 turned to rise with anomalies, PAMP = max(z, 0) and safe = max(-z, 0). Danger is the others' mean
-distance from their means in the normal class.
+distance from their means in the normal class. (The paper centres z on its mean, which lies inside
+the larger class when the classes are unequal.)
 """
 
 from collections.abc import Mapping, Sequence
@@ -46,8 +47,8 @@ class Scaling:
         return np.clip(scaled, 0, 1, out=scaled)
 
 
-def split_gain(scaled: Array, anomalous: Array) -> float:
-    """The information gain, in bits, of the best of `_BINS` even cuts."""
+def best_split(scaled: Array, anomalous: Array) -> tuple[float, float]:
+    """The information gain, in bits, of the best of `_BINS` even cuts, and where it falls."""
     bins = (scaled * (_BINS - 1)).astype(np.int64)
     below = np.bincount(2 * bins + anomalous, minlength=2 * _BINS).reshape(-1, 2).cumsum(axis=0)
 
@@ -55,7 +56,11 @@ def split_gain(scaled: Array, anomalous: Array) -> float:
         shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
         return -(counts * np.log2(np.where(shares > 0, shares, 1))).sum(axis=-1)
 
-    return float(bits(below[-1]) - (bits(below) + bits(below[-1] - below)).min()) / len(scaled)
+    left = bits(below) + bits(below[-1] - below)
+    best = np.flatnonzero(left == left.min())
+    return float(bits(below[-1]) - left.min()) / len(scaled), (best[len(best) // 2] + 1) / (
+        _BINS - 1
+    )
 
 
 @dataclass(frozen=True)
@@ -81,9 +86,9 @@ class Automatic:
             basis = np.ascontiguousarray(basis[:, :kept].T)
             projection = (basis, Scaling.of(parts := basis @ parts))
             parts = projection[1](parts)
-        top = int(np.argmax([split_gain(part, anomalous) for part in parts]))
-        centre, normal_means = parts[top].mean(), parts[:, ~anomalous].mean(axis=1, keepdims=True)
-        sign = 1.0 if normal_means[top] <= centre else -1.0
+        gains, cuts = np.array([best_split(part, anomalous) for part in parts]).T
+        top, normal_means = int(gains.argmax()), parts[:, ~anomalous].mean(axis=1, keepdims=True)
+        centre, sign = cuts[top], 1.0 if normal_means[top] <= parts[top].mean() else -1.0
         return cls(scaling, projection, top, float(centre), sign, normal_means)
 
     def __call__(self, values: Array) -> Array:

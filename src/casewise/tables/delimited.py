@@ -72,15 +72,11 @@ def _separator(source: Source, text: str) -> str:
         rows = [row for row in _sample(source, text, separator)[0] if row and not is_comment(row)]
         width = usual_width(rows)
         share = sum(len(row) == width for row in rows) / len(rows) if width > 1 else 0.0
-        # A title with a comma in it must not outvote the table.
         return share * (0.5 if separator == " " else 1.0), width > 2
 
     fits = {separator: fit(separator) for separator in _SEPARATORS}
-    best = max(share for share, _ in fits.values())
-    close = [separator for separator, (share, _) in fits.items() if share >= 0.9 * best > 0]
-    if close == [" "] and best < 0.45:
-        return ","
-    return max(close, key=lambda separator: fits[separator][1], default=",")
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best][0] >= (0.45 if best == " " else 1e-9) else ","
 
 
 def _single_spaced(text: str) -> str:

@@ -94,7 +94,7 @@ class Source:
     """Whether it is a log, whose writer may have been stopped in mid-record."""
     is_growing: bool = False
     trailer: str | None = None
-    """The start of a closing summary, which is not part of the table."""
+    """The first line of a closing summary, which is not part of the table."""
 
     def report_cut(self) -> None:
         progress.notice(f"{self.name} is cut off. All its whole records were read.")
@@ -133,8 +133,8 @@ class Source:
                     parts.append(more)
                     quotes, extra = quotes + more.count('"'), extra + len(more)
                 chunk = "".join(parts).removeprefix("\ufeff")
-                if self.trailer and (end := chunk.find(f"\n{self.trailer}")) >= 0:
-                    yield line, chunk[: end + 1]
+                if self.trailer and (end := f"\n{chunk}".find(f"\n{self.trailer}\n")) >= 0:
+                    yield line, chunk[:end] or "\n"
                     return
                 start = chunk.rfind("\n") + 1
                 last = chunk[start:]

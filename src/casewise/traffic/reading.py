@@ -49,7 +49,7 @@ def batches_of(source: Source) -> Iterator[Batch]:
     first_line = name_key("".join(source.first_lines[:1]))
     if any(all(name_key(mark) in first_line for mark in sensor.MARKS) for sensor in _TABLES):
         source.may_be_cut = True
-        source.trailer = "Summary\nflows,"
+        source.trailer = "Summary"
     batches = (batch for batch in reading.batches_of(source) if batch.frame.width)
     if (first := next(batches, None)) is None:
         return
