@@ -174,7 +174,8 @@ def latency(folder, second):
             delays.append(time.perf_counter() - start)
         follower.terminate()
     print(
-        f"Following: median {statistics.median(delays):.2f} s from line to result, worst {max(delays):.2f} s."
+        f"Following: median {statistics.median(delays):.2f} s from line to result, "
+        f"worst {max(delays):.2f} s."
     )
 
 

@@ -154,7 +154,9 @@ def test_kills_neither_lose_nor_double_a_result(office, tmp_path):
 
 
 def test_drift_is_reported_and_recalibration_restores_the_budget(office, tmp_path):
-    slower = simulate({"web": 3500, "dns": 3000}, seed=4).with_columns(pl.col("duration", "src_bytes") * 3000)
+    slower = simulate({"web": 3500, "dns": 3000}, seed=4).with_columns(
+        pl.col("duration", "src_bytes") * 3000
+    )
     log, output = tmp_path / "conn.log", tmp_path / "out.csv"
     append(log, zeek.as_log(slower))
     with pytest.warns(Notice, match="drifted"), following(office, log, output):

@@ -97,10 +97,21 @@ class CaseBase:
         """
         if path is not None and not force:
             refuse_to_overwrite(path)
-        normal, ignore, use, categorical = map(_several, (normal, ignore, use, categorical))
         recipe = building.Recipe(
-            *(label, normal, ignore, use, categorical, Families.of(families)),
-            *(weights, experts, costs, false_alarms, group_by, time_by, baseline, context),
+            label=label,
+            normal=_several(normal),
+            ignore=_several(ignore),
+            use=_several(use),
+            categorical=_several(categorical),
+            families=Families.of(families),
+            weights=weights,
+            experts=experts,
+            costs=costs,
+            false_alarms=false_alarms,
+            group_by=group_by,
+            time_by=time_by,
+            is_baseline=baseline,
+            with_context=context,
         )
         if path is None:
             state, chunk, frame = building.prepare(as_frame(table), recipe)

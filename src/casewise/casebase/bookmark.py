@@ -73,7 +73,7 @@ class Bookmark:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        place = {
+        place: dict[str, Any] = {
             "log": self._log,
             "position": position,
             "end": [found.st_ino, found.st_size + len(content)],

@@ -58,7 +58,8 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
         raise CasewiseError("Validation can be split by group or by time, not by both.")
     if table.is_empty():
         raise CasewiseError("The table has no rows.")
-    are_flows, attacks = recipe.with_context and flows.are_flows(table.columns), {}
+    are_flows = recipe.with_context and flows.are_flows(table.columns)
+    attacks: dict[str, int] = {}
     if are_flows:
         progress.report("Adding context")
         table = context.Window().extended(flows.respelled(table))

@@ -28,7 +28,7 @@ _SURE = 0.9
 _EXAMPLES = 3
 _LIFESPAN = 4.0
 _ALERTS = {"host": pl.Int64, "what": pl.String, "is_known": pl.Boolean, "alerts": pl.Int64}
-_ALERTS |= {"first": pl.Float64, "last": pl.Float64}  # type: ignore[dict-item]
+_ALERTS |= {"first": pl.Float64, "last": pl.Float64}
 _SAMPLES = {"host": pl.Int64, "row": pl.Int64, "rank": pl.Float64, "reasons": pl.String}
 
 

@@ -1,6 +1,5 @@
 """The rules that a case base keeps beside its cases. They are matched, and never vote."""
 
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -72,7 +71,7 @@ class Rulebook:
             rules = list({rule.sid: rule for rule in (*self.all(), *in_turn)}.values())
             active = [rule for rule in rules if rule.kind == ACTIVE]
             summary = f"Imported {counted(len(new), 'rule')}; {len(active):,} are now active"
-            note = note or f"From {', '.join(map(os.fspath, each(paths)))}"
+            note = note or f"From {', '.join(map(str, each(paths)))}"
             change = store.log("rules", summary, note, who)
             store.put_document(change, "rules", rules)
             store.put_document(

@@ -75,9 +75,7 @@ def _tour(folder: Path) -> None:
                 found = base.explain(tuesday, rows[kind][-1], k=1)
             reports.explanation(found, 5)
 
-        heading(
-            f"5. Teach {_LESSONS} of the backup job's flows as normal, and {_LESSONS} of the tunnel's."
-        )
+        heading(f"5. Teach {_LESSONS} backup flows as normal, and {_LESSONS} flows as a tunnel.")
         for kind, label in (("backup job", "normal"), ("tunnel", "tunnel")):
             chosen = rows[kind][:: len(rows[kind]) // _LESSONS]
             with screen.working():

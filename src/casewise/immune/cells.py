@@ -15,7 +15,7 @@ WEIGHTS = ((2.0, 1.0, 2.0), (0.0, 0.0, 3.0), (2.0, 1.0, -3.0))
 
 
 def outputs(signals: Array, weights: Array, inflammation: float = 0.0) -> tuple[Array, Array]:
-    """Each row's csm, and its mature less its semi-mature output: Σwx / Σ|w| × (1 + inflammation)."""
+    """Each row's csm, and mature less semi-mature. Each is Σwx / Σ|w| × (1 + inflammation)."""
     csm, semi, mature = (weights / np.abs(weights).sum(axis=1, keepdims=True)) @ signals.T
     return csm * (1 + inflammation), (mature - semi) * (1 + inflammation)
 

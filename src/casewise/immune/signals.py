@@ -1,10 +1,10 @@
 """PAMP, danger and safe signals from a table's features (Yang, Dong, Tan and Zhou; restored).
 
 Automatic signals: scale; optionally project on the uncentred SVD's leading components and scale
-again; rank by the information gain of the best single split. With z the top one, less that split and
-turned to rise with anomalies, PAMP = max(z, 0) and safe = max(-z, 0). Danger is the others' mean
-distance from their means in the normal class. (The paper centres z on its mean, which lies inside
-the larger class when the classes are unequal.)
+again; rank by the information gain of the best single split. With z the top one, less that split
+and turned to rise with anomalies, PAMP = max(z, 0) and safe = max(-z, 0). Danger is the others'
+mean distance from their means in the normal class. Centring z on its mean instead would put the
+boundary inside the larger class.
 """
 
 from collections.abc import Mapping, Sequence

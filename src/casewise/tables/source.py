@@ -56,7 +56,8 @@ class Batch:
 
     def take(self, rows: np.ndarray) -> "Batch":
         """Some rows, in rising order."""
-        places, start = [], 0
+        places: list[tuple[str, np.ndarray]] = []
+        start = 0
         for place, numbers in self.places:
             here = rows[slice(*np.searchsorted(rows, [start, start + len(numbers)]))]
             places += [(place, numbers[here - start])] * bool(len(here) or not places)

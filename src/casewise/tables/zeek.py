@@ -12,9 +12,10 @@ from casewise.tables.source import Batch, Source
 from casewise.tables.values import Typist
 
 _UNSET = ["-", "(empty)"]
-_TYPES = dict.fromkeys(["time", "interval", "double"], pl.Float64()) | dict.fromkeys(
-    ["count", "int", "port"], pl.Int64()
-)
+_TYPES: dict[str, pl.DataType] = {
+    **dict.fromkeys(["time", "interval", "double"], pl.Float64()),
+    **dict.fromkeys(["count", "int", "port"], pl.Int64()),
+}
 
 
 def _declared(source: Source, key: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Context features: what else was going on when a flow was logged.
 
-Each is a function of the flow and of the `MEMORY` flows that arrived before it, and of nothing else.
+Each depends on the flow and on the `MEMORY` flows that arrived before it, and on nothing else.
 So cutting the input changes nothing, memory is bounded, and a restart needs only those flows.
 """
 
@@ -101,9 +101,9 @@ class Window:
         """The flows with their context. Context columns that they have already are kept."""
         seen, keys = len(self.recent), np.concatenate([self.recent, keys_of(flows)])
         self.recent = keys[-MEMORY:]
-        if given_all := all(name in flows for name in NAMES):
-            if not any(flows[name].has_nulls() for name in NAMES):
-                return flows
+        given_all = set(NAMES) <= set(flows.columns)
+        if given_all and not any(flows[name].has_nulls() for name in NAMES):
+            return flows
         mix = np.uint64(0x9E3779B97F4A7C15)
         source, target, service = (keys[name].copy() for name in ("source", "target", "service"))
         joint = (

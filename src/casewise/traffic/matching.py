@@ -136,7 +136,7 @@ def _passing(
 
 
 def resemblances(rules: Sequence[Rule], flow: pl.DataFrame, most: int = 3) -> list[Resemblance]:
-    """The rules that one flow matches, then those of its protocol that it misses by one condition."""
+    """The rules that one flow matches, then those of its protocol that it misses by one test."""
     sides, only, found = (_Side(flow, False), _Side(flow, True)), np.zeros(1, np.int64), []
     for rule in rules:
         misses = [

@@ -37,13 +37,10 @@ class Tail:
     def __init__(self, path: Path, options: ReadOptions, position: Position) -> None:
         self.path, self.position, self._options = path, position, options
         self._file: IO[bytes] | None = None
-        if position.offset:
-            # The log may have been rotated, or copied and emptied, while nobody was watching.
-            if not self._find([path, *sorted(path.parent.iterdir())]):
-                progress.notice(
-                    f"{path} was replaced, and the rest of the old log is not beside it."
-                )
-                self.position = Position()
+        # The log may have been rotated, or copied and emptied, while nobody was watching.
+        if position.offset and not self._find([path, *sorted(path.parent.iterdir())]):
+            progress.notice(f"{path} was replaced, and the rest of the old log is not beside it.")
+            self.position = Position()
 
     def close(self) -> None:
         if self._file:

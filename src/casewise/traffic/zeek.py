@@ -55,7 +55,7 @@ def convert(batches: Iterable[Batch], is_tabular: bool = True) -> Iterator[Batch
 def as_log(flows: pl.DataFrame) -> str:
     """Flows as the text of a conn.log. Other columns follow as strings."""
     log = flows.with_columns(ts=pl.col("ts").dt.epoch("us") / 1e6).rename(_FIELDS)
-    kinds = {pl.Float64(): "double", pl.Int64(): "count"}
+    kinds: dict[pl.DataType, str] = {pl.Float64(): "double", pl.Int64(): "count"}
     types = [kinds.get(dtype, "string") for dtype in log.dtypes]
     head = [["#separator \\x09"], ["#path", "conn"], ["#fields", *log.columns], ["#types", *types]]
     body = log.write_csv(separator="\t", include_header=False, null_value="-", float_precision=6)
