@@ -1,7 +1,6 @@
-"""Weights for people to look at: as data, a table, a questionnaire and a heat map."""
+"""Weights for people to look at: as data, a table and a questionnaire."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,8 @@ import polars as pl
 from casewise.casebase.pins import by_name, target
 from casewise.casebase.state import State
 from casewise.errors import CasewiseError
-from casewise.tables.writing import replacing
 from casewise.weights import questionnaires
 from casewise.weights.experts import Panel
-
-_MOST_FEATURES, _MOST_LABELS = 50, 40
 
 
 def labels_in_use(state: State) -> list[int]:
@@ -90,32 +86,3 @@ def questionnaire(state: State, cases: Sequence[int], next_round: bool) -> pl.Da
     heads: dict[str, Any] = {"label": [names[label] for label in labels]}
     heads |= {"case_id": list(cases)} if cases else {}
     return questionnaires.sheet(schema, heads, np.full((len(labels), len(schema.names)), np.nan))
-
-
-def heat_map(state: State, path: Path) -> None:
-    from matplotlib.colors import PowerNorm
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
-
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise CasewiseError(f"Cannot tell the format of {path}. End it in .png, .svg or .pdf.")
-    weights, labels = state.model.tuning.weights, labels_in_use(state)[:_MOST_LABELS]
-    grid = np.array([weights.of(), *map(weights.of, labels)])
-    heaviest = np.argsort(-grid.max(axis=0), kind="stable")[:_MOST_FEATURES]
-    heaviest = heaviest[np.argsort(-grid[0, heaviest], kind="stable")]
-    figure = Figure((4 + 0.24 * len(heaviest), 3 + 0.26 * len(grid)), 130, layout="constrained")
-    axes = figure.subplots()
-    image = axes.imshow(grid[:, heaviest], "Blues", PowerNorm(0.6, 0), aspect="auto")
-    features = [state.schema.names[j][:32] for j in heaviest]
-    rows = ["(global)", *(state.labels.names[label][:32] for label in labels)]
-    axes.set_xticks(range(len(features)), features, parse_math=False, fontsize=8)
-    axes.set_yticks(range(len(rows)), rows, parse_math=False, fontsize=8)
-    axes.tick_params("x", rotation=90)
-    axes.axhline(0.5, color="black", linewidth=0.8)
-    shown = f", the {len(features)} heaviest of {grid.shape[1]:,} features" * (
-        len(features) < grid.shape[1]
-    )
-    axes.set_title(f"Weights by label ({state.model.tuning.method}{shown})", loc="left")
-    figure.colorbar(image, format=PercentFormatter(1), label="Share of the similarity", pad=0.015)
-    with replacing(path) as draft:
-        figure.savefig(draft)

@@ -16,7 +16,7 @@ from casewise.casebase.shelf import Shelf
 from casewise.casebase.state import State, load
 from casewise.errors import CasewiseError, listed
 from casewise.similarity import roles
-from casewise.tables import write
+from casewise.tables import figures, write
 from casewise.weights import adjusting, methods, questionnaires
 from casewise.weights.examples import Examples
 from casewise.weights.fitting import Fitted, fit
@@ -71,7 +71,9 @@ class Weighing:
 
     def plot(self, path: str | os.PathLike[str]) -> None:
         """Draw a heat map of labels by features, to a .png, .svg or .pdf file."""
-        showing.heat_map(self._keeper.state(), Path(path))
+        from casewise.casebase.heat_map import heat_map
+
+        figures.save(heat_map(self._keeper.state()), Path(path))
 
     def set(
         self,
