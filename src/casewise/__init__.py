@@ -23,7 +23,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "immune":
+    if name in ("immune", "selection"):
         return import_module(f"casewise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'casewise' has no attribute {name!r}")

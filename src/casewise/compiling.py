@@ -1,10 +1,10 @@
 """How kernels are compiled, and spread over threads."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
-from contextvars import copy_context
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from queue import Empty, Queue
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "casewise-worker"
+_limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
 def kernel(function: Function) -> Function:
@@ -57,7 +58,17 @@ def announcing(tell: Callable[[bool], None]) -> AbstractContextManager[object]:
 def thread_count() -> int:
     """All the cores this process may use, or NUMBA_NUM_THREADS. Within a worker, one."""
     is_worker = threading.current_thread().name.startswith(_WORKER)
-    return 1 if is_worker else numba.config.NUMBA_NUM_THREADS
+    return 1 if is_worker else _limit.get() or numba.config.NUMBA_NUM_THREADS
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    """None, or scikit-learn's -1, is no limit."""
+    token = _limit.set(threads if threads and threads > 0 else None)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -30,6 +30,7 @@ from casewise.casebase.labels import Families, FamilySource
 from casewise.casebase.state import State
 from casewise.casebase.store import Change, Store
 from casewise.casebase.stream import Stream
+from casewise.casebase.understanding import Recipe
 from casewise.casebase.weighing import Weighing
 from casewise.tables import ReadOptions, Records, as_batches, as_frame, write
 from casewise.tables.frames import stack
@@ -77,6 +78,7 @@ class CaseBase:
         false_alarms: float = 0.01,
         group_by: str | None = None,
         time_by: str | None = None,
+        select: Any = None,
         baseline: bool = False,
         context: bool = True,
         force: bool = False,
@@ -93,11 +95,12 @@ class CaseBase:
         `false_alarms` is the share of normal records that may alert.
         Validation keeps the rows of each `group_by` value together, or holds out the latest by
         `time_by`. A `baseline` takes every row as normal. Without `context`, flows are an ordinary
-        table. Only with `force` is an existing file replaced.
+        table. `select` names a selection method, or is a selector, and keeps only its features.
+        Only with `force` is an existing file replaced.
         """
         if path is not None and not force:
             refuse_to_overwrite(path)
-        recipe = building.Recipe(
+        recipe = Recipe(
             label=label,
             normal=_several(normal),
             ignore=_several(ignore),
@@ -112,6 +115,7 @@ class CaseBase:
             time_by=time_by,
             is_baseline=baseline,
             with_context=context,
+            select=select,
         )
         if path is None:
             state, chunk, frame = building.prepare(as_frame(table), recipe)

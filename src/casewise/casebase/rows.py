@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from casewise.casebase import scopes
-from casewise.casebase.building import groups, split
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.model import Encoding
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
+from casewise.casebase.understanding import groups, split
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
 from casewise.tables.frames import beside, stack, with_exactly

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from casewise.cli import changing, demo, judging, making, watching, weighing
+from casewise.cli import changing, demo, judging, making, selecting, watching, weighing
 from casewise.errors import CasewiseError, printable
 from casewise.progress import Notice
 
@@ -47,7 +47,7 @@ for command in (
         judging.evaluate,
     ),
     *(changing.teach, making.info, changing.log, changing.undo, making.export),
-    *(watching.flows, watching.recalibrate),
+    *(selecting.select, watching.flows, watching.recalibrate),
 ):
     app.command()(command)
 app.add_typer(weighing.app, name="weights")

@@ -32,6 +32,10 @@ def build(
             help="auto (the default), equal, gain, rough, expert, composite, pull-push or genetic.",
         ),
     ] = None,
+    select: Annotated[
+        str | None,
+        Option(metavar="METHOD", help="Keep only the features that this method of `select` finds."),
+    ] = None,
     experts: o.Experts = None,
     families: o.Families = None,
     costs: o.Costs = None,
@@ -81,6 +85,7 @@ def build(
                 false_alarms=false_alarms,
                 group_by=group_by,
                 time_by=time_by,
+                select=select,
                 baseline=baseline,
                 context=context,
                 force=force,

@@ -10,20 +10,24 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn.pipeline import make_pipeline
 
 from casewise import progress
 from casewise.casebase import CaseBase
 from casewise.casebase.labels import Families, FamilySource, spelled
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
-from casewise.evaluation.baselines import baselines, matrix
+from casewise.evaluation.baselines import baselines, matrix, one_hot
 from casewise.evaluation.metrics import classification, mean_cost
 from casewise.evaluation.truths import Terms
 from casewise.retrieval.search import Queries
+from casewise.selection import svms
 from casewise.tables import Records
 from casewise.weights import methods
 from casewise.weights.costs import CostSource
 from casewise.weights.fitting import fit
+
+_MOST_SVM_ROWS = 5000
 
 
 def compare(
@@ -60,12 +64,30 @@ def compare(
             return lambda: model.predict(matrix(values))
         return lambda: (model.predict_proba(matrix(values)) @ own_costs[model.classes_]).argmin(1)
 
+    def machine(kind: str) -> Callable[[], Array]:
+        sample = examples.take(np.arange(min(len(examples), _MOST_SVM_ROWS)))
+        rows, label = matrix(sample.values), sample.label
+        model = make_pipeline(one_hot(examples.features), svms.svm(kind, "rbf", label))
+        if kind != "one-class-svm":
+            model.fit(rows, label)
+            return lambda: model.predict(matrix(values))
+        # It knows only normal from not, so it names the commonest label of either side.
+        sides = [np.bincount(label[normal[label] == side]).argmax() for side in (True, False)]
+        model.fit(rows[normal[label]])
+        return lambda: np.where(model.predict(matrix(values)) > 0, *sides)
+
+    sampled = examples.label[:_MOST_SVM_ROWS]
+    kinds = [
+        k for k in svms.KINDS if np.ptp(normal[sampled] * 1 if k == "one-class-svm" else sampled)
+    ]
+    limit = f", {_MOST_SVM_ROWS:,} rows" * (len(examples) > _MOST_SVM_ROWS)
     runnable = [name for name in methods.NAMES if tuning.panel or name not in methods.FROM_EXPERTS]
     peers = baselines(examples.features, len(examples)) if np.ptp(examples.label) else {}
     learners: dict[str, Callable[[], Callable[[], Array]]] = {
         "this base": lambda: partial(state.judge.verdicts, queries),
         **{f"{name} weights": partial(weighting, name) for name in runnable},
         **{name: partial(baseline, *peer) for name, peer in peers.items()},
+        **{f"{kind}{limit}": partial(machine, kind) for kind in kinds},
     }
     results: list[dict[str, Any]] = []
     for name, learn in learners.items():

@@ -19,7 +19,6 @@ from casewise.immune.streams import Presentations
 from casewise.names import value_key
 from casewise.similarity.intake import TableEstimator
 from casewise.similarity.roles import find_columns, find_normal
-from casewise.similarity.schema import infer
 from casewise.tables.frames import distinct_cells
 
 
@@ -86,10 +85,7 @@ class DCA(ClassifierMixin, TableEstimator):
         self._normal = names.index(normal[0]) if normal else 0
         anomalous = labels != self._normal
         self._antigen = self.antigen and find_columns([self.antigen], frame.columns)[0]
-        features = frame.drop(self._antigen or [])
-        self._schema, values = infer(
-            features, None, labels, np.ones(len(labels)), use=features.columns
-        )
+        values = self._values(frame.drop(self._antigen or []), labels)
         self._signals: Automatic | Manual = (
             Automatic.of(values, anomalous, self._uses_svd)
             if self.signals is None

@@ -10,6 +10,7 @@ from sklearn.utils import validation
 from sklearn.utils.multiclass import check_classification_targets
 
 from casewise.compiling import Array
+from casewise.similarity.schema import infer
 from casewise.tables import as_frame
 
 
@@ -49,3 +50,8 @@ class TableEstimator(BaseEstimator):
         check_classification_targets(y)
         validation.check_consistent_length(frame, y)
         return np.unique(y, return_inverse=True)
+
+    def _values(self, frame: pl.DataFrame, labels: Array) -> Array:
+        """Settle the schema, with every column a feature, and give the values under it."""
+        self._schema, values = infer(frame, None, labels, np.ones(len(labels)), use=frame.columns)
+        return values

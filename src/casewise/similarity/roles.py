@@ -11,7 +11,7 @@ from casewise.tables.times import looks_like_times
 
 ID, TIME, ADDRESS = "an id", "a time", "an address"
 SECOND_LABEL, IGNORED, EMPTY, NESTED = "a second label", "ignored", "empty", "not a single value"
-SENSORS_OWN = "not in the flow schema"
+SENSORS_OWN, UNSELECTED = "not in the flow schema", "not selected"
 CARRIED = (ID, TIME, ADDRESS)
 """The roles of the columns that identify a record, and so appear beside its verdict."""
 

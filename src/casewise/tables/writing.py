@@ -28,16 +28,20 @@ def write(
     if path is None or str(path) == "-":
         (writer or WRITERS[".csv"])(frames, sys.stdout.buffer)
         return
-    name = Path(path).name.lower()
-    writer = writer or WRITERS.get(Path(name.removesuffix(".gz")).suffix)
-    if writer is None:
-        raise CasewiseError(f"Cannot tell the format of {path}. End it in {listed(WRITERS)}.")
+    name, writer = Path(path).name.lower(), writer or writer_for(path)
     with replacing(path) as draft, draft.open("wb") as file:
         if name.endswith(".gz"):
             with gzip.GzipFile("", "wb", 6, file) as zipped:
                 writer(frames, cast(IO[bytes], zipped))
         else:
             writer(frames, file)
+
+
+def writer_for(path: str | Path) -> Writer:
+    suffix = ".csv" if path == "-" else Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if suffix not in WRITERS:
+        raise CasewiseError(f"Cannot tell the format of {path}. End it in {listed(WRITERS)}.")
+    return WRITERS[suffix]
 
 
 @contextmanager
