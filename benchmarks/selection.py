@@ -1,9 +1,10 @@
 """Forward selection beside mlxtend and scikit-learn: python benchmarks/selection.py [PART...]
 
 The parts are svm, continuous, quick and large. All get the same matrix, folds and threads, and each
-one's subset is scored by the peers' estimator on rows that no search saw.
+one's subset is scored by its own evaluator on rows that no search saw.
 """
 
+import os
 import sys
 
 import numpy as np
@@ -19,9 +20,13 @@ from sklearn.svm import SVC
 
 import casewise
 from casewise.compiling import thread_count
-from casewise.selection import GainBayesSelector, SequentialSelector
+from casewise.selection import GainBayesSelector, KernelNaiveBayes, SequentialSelector
 
 HEADER = ["Seconds", "casewise is faster by", "Held-out accuracy"]
+OWN = {"bayes": KernelNaiveBayes(), "cases": casewise.CaseClassifier("equal")}
+
+# GaussianNB warns about every constant feature, in worker processes too.
+os.environ["PYTHONWARNINGS"] = "ignore::RuntimeWarning"
 
 
 def halves(matrix, labels, count, seed=0):
@@ -64,7 +69,8 @@ def contest(data, model, evaluator, size, repeats=1, with_scikit_learn=True):
     fastest = None
     for name, search in searches.items():
         chosen, seconds = timed(search, repeats)
-        accuracy = model.fit(train[:, chosen], labels).score(test[:, chosen], truth)
+        scorer = OWN.get(evaluator, model) if name == "casewise" else model
+        accuracy = scorer.fit(train[:, chosen], labels).score(test[:, chosen], truth)
         yield name, seconds, fastest and seconds / fastest, f"{accuracy:.4f}"
         fastest = fastest or seconds
 

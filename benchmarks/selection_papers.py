@@ -88,7 +88,8 @@ def svm(figure):
         known = ~labels[train] if kind == "one-class-svm" else slice(None)
         model.fit(matrix(values)[known], labels[train][known])
         verdicts = model.predict(matrix(schema.values(features[test, names])))
-        return f"{((verdicts < 0 if kind == 'one-class-svm' else verdicts) == labels[test]).mean():.4f}"
+        verdicts = verdicts < 0 if kind == "one-class-svm" else verdicts
+        return f"{(verdicts == labels[test]).mean():.4f}"
 
     results = [("All 41 features", None, accuracy(features.columns))]
     for name, options in SEARCHES.items():

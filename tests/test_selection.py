@@ -102,7 +102,7 @@ def test_forced_features_stay_and_groups_move_together():
 class Lookup:
     """Feature 0 is the best alone, but 1, 2 and 3 are better without it."""
 
-    is_costly = False
+    is_costly = can_glance = False
 
     def scores(self, subsets, folds, share=1.0):
         def score(subset):

@@ -16,13 +16,15 @@ def select(
     method: Annotated[
         str,
         Option(
-            help="forward, backward, plus-minus, minus-plus, floating, grouped, genetic, exhaustive or gain-bayes."
+            help="forward, backward, plus-minus, minus-plus, floating, grouped, "
+            "genetic, exhaustive or gain-bayes."
         ),
     ] = "forward",
     evaluator: Annotated[
         str | None,
         Option(
-            help="cases (the default), bayes, svm, nu-svm, weighted-svm, one-class-svm, ls-svm or reduced-svm."
+            help="cases (the default), bayes, svm, nu-svm, weighted-svm, "
+            "one-class-svm, ls-svm or reduced-svm."
         ),
     ] = None,
     kernel: Annotated[str | None, Option(help="For an SVM: rbf, linear, poly or sigmoid.")] = None,
@@ -108,10 +110,12 @@ def _report(found: dict[str, Any]) -> None:
     )
     if found["nested_score"] is not None:
         screen.say(
-            f"Nested score {found['nested_score']:.4f}, beside {found['all_features_score']:.4f} with all features."
+            f"Nested score {found['nested_score']:.4f}, beside "
+            f"{found['all_features_score']:.4f} with all features."
         )
     screen.say(
-        f"The search's own score, which flatters, is {found['search_score']:.4f} on {counted(found['rows'], 'distinct row')}."
+        f"The search's own score, which flatters, is {found['search_score']:.4f} on "
+        f"{counted(found['rows'], 'distinct row')}."
     )
     screen.heading("The search's path")
     rows = [

@@ -77,19 +77,15 @@ def plot_path(findings: dict[str, Any], path: str | Path) -> None:
         axes.axhline(findings["all_features_score"], color="grey", linestyle="--", label=label)
     for step in steps if len(steps) <= 16 else ():
         if len(step["added"]) == 1:
-            place, offset = (
-                (step["size"], step["score"]),
-                {"xytext": (5, -7), "textcoords": "offset points"},
-            )
-            axes.annotate(
-                step["added"][0][:28],
-                place,
-                rotation=-40,
-                va="top",
-                fontsize=7,
-                parse_math=False,
-                **offset,
-            )
+            place, name = (step["size"], step["score"]), step["added"][0][:28]
+            style: dict[str, Any] = {
+                "rotation": -40,
+                "va": "top",
+                "fontsize": 7,
+                "parse_math": False,
+            }
+            axes.annotate(name, place, (5, -7), textcoords="offset points", **style)
+    axes.margins(0.12)
     axes.set(xlabel="Features", ylabel="Score")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casewise.compiling import Array, kernel
+from casewise.compiling import Array, inlined, kernel
 
 
 class Vote(NamedTuple):
@@ -31,6 +31,12 @@ class Ballots(NamedTuple):
     mass: Array
 
 
+@inlined
+def _raised(base: float, power: float) -> float:
+    """A general power costs more than all the rest of a vote."""
+    return base * base if power == 2 else base if power == 1 else base**power if power else 1.0
+
+
 @kernel
 def tally(ballots: Ballots, vote: Vote, label_count: int) -> Array:
     """[record, label] probabilities."""
@@ -44,13 +50,17 @@ def tally(ballots: Ballots, vote: Vote, label_count: int) -> Array:
                 shifted = distance[row, i] + vote.offset
                 closest = closest or shifted
                 # The slight decline settles a tie for the earlier precedent, not the lower label.
-                votes = np.sqrt(mass[row, i]) * (closest / shifted) ** vote.power * (1 - 1e-9 * i)
+                votes = (
+                    np.sqrt(mass[row, i]) * _raised(closest / shifted, vote.power) * (1 - 1e-9 * i)
+                )
                 shares[label[row, i]] += votes
                 total += votes
-        doubt = vote.doubt * (100 * closest) ** vote.doubt_growth / label_count if total else 1.0
-        unvoted, whole = doubt**vote.sharpness, 0.0
+        doubt = (
+            vote.doubt * _raised(100 * closest, vote.doubt_growth) / label_count if total else 1.0
+        )
+        unvoted, whole = _raised(doubt, vote.sharpness), 0.0
         for c in range(label_count):
-            shares[c] = (shares[c] / total + doubt) ** vote.sharpness if shares[c] else unvoted
+            shares[c] = _raised(shares[c] / total + doubt, vote.sharpness) if shares[c] else unvoted
             whole += shares[c]
         equal = 0.0
         for i in range(k):

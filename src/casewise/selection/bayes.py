@@ -160,7 +160,7 @@ def _accuracy(
 class BayesEvaluator:
     """Log-likelihoods add up, so a subset near the last one costs an addition for each row."""
 
-    is_costly = False
+    is_costly = can_glance = False
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._tables = problem, dict[int, tuple[Array, list[Array]]]()

@@ -21,14 +21,18 @@ class CaseEvaluator:
     In each fold, a neighbour votes only for those of its rows that are there to train on.
     """
 
-    is_costly = False
+    is_costly, can_glance = False, True
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
+        self._smaller: CaseEvaluator | None = None
         space = plain_space(problem.features, problem.values, np.ones(len(problem.label)))
         self._measures, self._coordinates = space.measures, space.encode(problem.values)
 
     def scores(self, subsets: Sequence[Subset], folds: Sequence[int], share: float = 1.0) -> Array:
+        if share < 1:
+            self._smaller = self._smaller or CaseEvaluator(self._problem.every(round(1 / share)))
+            return self._smaller.scores(subsets, folds)
         return np.array(in_threads(lambda subset: self._score(subset, folds), subsets))
 
     def _score(self, subset: Subset, folds: Sequence[int]) -> list[float]:

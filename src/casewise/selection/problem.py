@@ -47,12 +47,24 @@ class Problem:
     def only(self, split: Split) -> "Problem":
         return replace(self, splits=[split])
 
+    def every(self, stride: int) -> "Problem":
+        splits = [
+            (a[a % stride == 0] // stride, b[b % stride == 0] // stride) for a, b in self.splits
+        ]
+        return replace(
+            self,
+            values=np.ascontiguousarray(self.values[:, ::stride]),
+            label=self.label[::stride].copy(),
+            weight=self.weight[::stride].copy(),
+            splits=splits,
+        )
+
     @cached_property
     def _bits(self) -> Array:
         return np.where(np.isnan(self.values), np.nan, self.values + 0.0).view(np.uint64)
 
     def kinds(self, subset: Subset, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
-        """Among `rows`: one of each kind that the subset and the label tell apart, and each's kind."""
+        """One of `rows` for each kind that the subset and label tell apart, and their kinds."""
         hashes = fingerprints(self._bits[list(subset)][:, rows].T) + self.label[rows].astype(
             np.uint64
         )
@@ -65,8 +77,10 @@ class Problem:
 
 class Evaluator(Protocol):
     is_costly: bool
-    """Whether a fold costs so much that weak candidates are worth dropping early."""
+    """Whether a fold costs so much that weak candidates are worth dropping after each."""
+    can_glance: bool
+    """Whether a first look, with a share of the rows, saves time."""
 
     def scores(self, subsets: Sequence[Subset], folds: Sequence[int], share: float = 1.0) -> Array:
-        """[subset, fold], higher is better. A costly one may train on just a `share` of the rows."""
+        """[subset, fold], higher is better. `share` is for a glance."""
         ...

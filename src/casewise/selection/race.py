@@ -51,11 +51,16 @@ class Race:
     def best(self, candidates: Sequence[Subset]) -> Subset:
         """The first of those with the highest score. Weak ones may be dropped after a fold."""
         alive = [subset for subset in candidates if subset not in self.known]
-        if self.drops_early and self.evaluator.is_costly and len(alive) > _FINALISTS:
-            if self.deadline < np.inf and not self.known:
-                self.measure(alive[:1])  # So that there is an answer when time runs out.
-            if len(alive) >= _WORTH_A_GLANCE and self.has_rows_to_spare:
-                alive = [alive[at] for at in _leaders(self._scores(alive, [0], _FIRST_SHARE)[:, 0])]
+        if self.deadline < np.inf and not self.known:
+            self.measure(alive[:1])  # So that there is an answer when time runs out.
+        is_costly, glances = (
+            self.evaluator.is_costly,
+            self.evaluator.can_glance and self.has_rows_to_spare,
+        )
+        if self.drops_early and glances and len(alive) >= _WORTH_A_GLANCE:
+            glance = self._scores(alive, range(1 if is_costly else self.folds), _FIRST_SHARE)
+            alive = [alive[at] for at in _leaders(glance.sum(axis=1))]
+        if self.drops_early and is_costly and len(alive) > _FINALISTS:
             scores = np.zeros((len(alive), 0))
             for fold in range(self.folds):
                 scores = np.hstack([scores, self._scores(alive, [fold])])

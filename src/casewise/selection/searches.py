@@ -109,7 +109,7 @@ def grouped(race: Race, plan: Plan) -> None:
 
 
 def genetic(race: Race, plan: Plan) -> None:
-    """Tournaments, uniform crossover and mutation. Each feature costs a little, or the size is set."""
+    """Tournaments, uniform crossover and mutation. Each feature costs a little."""
     random, count = np.random.default_rng(plan.seed), len(plan.units)
     sizes = np.array([len(unit) for unit in plan.units])
 
@@ -159,11 +159,11 @@ def exhaustive(race: Race, plan: Plan) -> None:
         race.step(race.best([subset for subset in subsets if len(subset) == size]))
 
 
-def down_the_ranking(race: Race, plan: Plan) -> None:
+def down_the_ranking(race: Race, plan: Plan, agreement: float) -> None:
     """Wang and Dai's search: take the units in their order, and keep each one that helps.
 
-    It stops when the folds' errors agree within 1%. That seldom happens, so it also stops when
-    `patience` units in a row have not helped.
+    It stops when `patience` units in a row have not helped, or when the folds' errors agree: their
+    standard deviation is under `agreement` times their mean.
     """
     subset, idle = plan.forced, 0
     score = race.score(race.step(subset)) if subset else -np.inf
@@ -173,7 +173,9 @@ def down_the_ranking(race: Race, plan: Plan) -> None:
         option, idle = race.best([tuple(sorted(subset + unit))]), idle + 1
         if race.score(option) > score + plan.tolerance:
             subset, score, idle = race.step(option), race.score(option), 0
-            if (errors := 1 - race.known[subset]).std() < 0.01 * errors.mean() and len(errors) > 1:
+            if (errors := 1 - race.known[subset]).std() < agreement * errors.mean() and len(
+                errors
+            ) > 1:
                 return
 
 

@@ -145,13 +145,15 @@ class Selector(SelectorMixin, TableEstimator):
 
 
 class GainBayesSelector(Selector):
-    """Go down the ranking by information gain, keeping what helps kernel naive Bayes (Wang and Dai).
+    """Go down the information gain ranking, keeping what helps kernel Bayes (Wang and Dai).
 
     Parameters
     ----------
     n_features : the most to keep
     patience : how many features in a row may fail to help before it stops
-    tolerance : how much accuracy a feature must add
+    tolerance : how much accuracy a feature must add; it must also gain more than one row
+    agreement : the paper stops once the folds' errors agree within 0.01. On a large table they do
+        so at the first feature, so by default that is off
     forced : names or positions of features to keep regardless
     cv : as in scikit-learn; by default five folds that keep equal rows together
     """
@@ -162,24 +164,26 @@ class GainBayesSelector(Selector):
         *,
         patience: int = 40,
         tolerance: float = 0.001,
+        agreement: float = 0.0,
         forced: Sequence[str | int] = (),
         cv: Any = None,
     ) -> None:
         self.n_features = n_features
         self.patience = patience
         self.tolerance = tolerance
+        self.agreement = agreement
         self.forced = forced
         self.cv = cv
 
     def _plan(self, problem: Problem) -> searches.Plan:
-        return replace(super()._plan(problem), patience=self.patience, tolerance=self.tolerance)
+        tolerance = max(self.tolerance, 1.5 / len(problem.label))
+        return replace(super()._plan(problem), patience=self.patience, tolerance=tolerance)
 
     def _search(self, problem: Problem, race: Race, plan: searches.Plan) -> None:
         rows = Examples.of_rows(problem.features, problem.values, problem.label, problem.weight)
         gains = information_gains(rows)
-        searches.down_the_ranking(
-            race, replace(plan, units=sorted(plan.units, key=lambda u: -gains[u[0]]))
-        )
+        ranked = sorted(plan.units, key=lambda unit: -gains[unit[0]])
+        searches.down_the_ranking(race, replace(plan, units=ranked), self.agreement)
 
 
 class SequentialSelector(Selector):

@@ -30,7 +30,7 @@ class WrapperEvaluator:
     few features of a forward search, that is most rows.
     """
 
-    is_costly = True
+    is_costly = can_glance = True
 
     def __init__(
         self,
