@@ -40,7 +40,7 @@ def hosts(first, second):
     for name, (rows, options) in {
         "Labelled": (first, {"families": BOTNET}),
         "Baseline, botnet flows removed": (first.filter(~IS_BOTNET), {"baseline": True}),
-        "Baseline, botnet flows left in": (first, {"baseline": True}),
+        "Baseline, botnet flows left in": (first.drop("Label"), {"baseline": True}),
     }.items():
         base = casewise.CaseBase.build(rows, **options)
         found, by_count = base.detect(second), base.incidents(second)

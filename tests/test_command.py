@@ -49,6 +49,8 @@ def test_errors_name_the_file_and_line_and_lose_nothing(run, path, tmp_path):
     message = run("detect", path, "bad.csv", "-o", "out.csv", fails=True)
     assert 'bad.csv, line 4: "size" holds "12 s"' in message and not (tmp_path / "out.csv").exists()
     assert "one of the inputs" in run("detect", path, "new.csv", "-o", "./new.csv", fails=True)
+    fruit(5).drop("size").write_csv(tmp_path / "less.csv")
+    assert "less.csv: The records lack" in run("teach", path, "new.csv", "less.csv", fails=True)
     assert "no row 50" in run("explain", path, "new.csv", "--row", 50, fails=True)
 
 

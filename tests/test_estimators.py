@@ -45,3 +45,20 @@ def test_a_class_of_one_row_is_recognised():
     model = CaseClassifier().fit(table.drop("label"), labels)
     assert model.predict(table.drop("label")[:2]).tolist() == labels[:2].tolist()
     assert model.predict_proba(fruit(9, 1).drop("label")).sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("categorical", ["code", ["code"], [1], [False, True, False, False, False]])
+def test_odd_pandas_types_and_every_way_to_name_categories(categorical):
+    size = fruit()["size"].to_numpy()
+    table = pd.DataFrame({"band": pd.cut(size, [0, 3, 6, 9]), "code": np.arange(300) % 3})
+    table["day"] = np.datetime64("2024-01-01") + np.arange(300)
+    table["rare"] = pd.arrays.SparseArray(size * (size > 8), fill_value=0)
+    table["month"] = pd.period_range("2000-01", periods=300, freq="M")
+    model = CaseClassifier("gain", categorical=categorical).fit(table, size > 6)
+    kinds = {feature.name: feature.kind for feature in model._schema.features}
+    assert [kinds[name] for name in ("band", "code", "day", "rare")] == [
+        "category",
+        "category",
+        "time",
+        "number",
+    ]

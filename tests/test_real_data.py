@@ -120,3 +120,8 @@ def test_the_infected_host_of_ctu13_stands_out(shared):
     assert hosts["host"][0] == "147.32.84.165" and hosts["shown"].sum() <= 10
     quiet = first.filter(~first["Label"].str.contains("Botnet"))
     assert "147.32.84.165" in CaseBase.build(quiet, baseline=True).incidents(second)["host"][:3]
+
+
+def test_three_sensors_join_in_one_table(shared):
+    names = ("zeek/wikipedia.conn.log", "suricata/skype.eve.json", "nfdump/wikipedia.nfdump.csv")
+    assert read([shared / "formats" / name for name in names]).height == 34 + 292 + 34

@@ -37,6 +37,7 @@ def flow(**changes):
         ("tcp any any -> any [1:30,!23]", "", {}, True),
         ("tcp any any -> any ![20:25]", "flow:to_server;", {}, False),
         ("udp any any -> any 22", "", {}, False),
+        ("ip any any -> any 53", "", {}, False),
         ("tcp any 22 -> any any", "", {}, True),
         ("tcp any 22 -> any any", "", {"dst_packets": 0}, False),
         ("tcp any 22 -> any any", "flow:to_server;", {}, False),
@@ -154,6 +155,7 @@ def test_rules_stand_beside_the_vote(rules, flows):
         ("alert tcp any any -> any 1 (msg:x;)", "needs one sid"),
         ("alert tcp any any -> any 1 (sid:1;", "never ends"),
         ("var A $A\nalert tcp $A any -> any 1 (sid:1;)", "16 deep"),
+        ("var HOME_NET any\nalert tcp any any -> $EXTERNAL_NET 1 (sid:1;)", "holds nothing"),
         ("a,b\n1,2", "not a rule"),
     ],
 )
@@ -169,3 +171,12 @@ def test_rules_alone_start_a_base(run, tmp_path):
     assert "1: Telnet ×1" in run("incidents", "new.cases", "flows.csv")
     assert "near miss: dst_port is 22, not 23" in run("explain", "new.cases", "flows.csv")
     assert "no cases" in run("teach", "new.cases", "flows.csv", "--as", "x", fails=True)
+
+
+@pytest.mark.parametrize(("seconds", "fires"), [([7200, 3600, 0], False), ([0, 2, 3600, 1], True)])
+def test_thresholds_hold_when_flows_are_out_of_order(rules, seconds, fires):
+    base = rules(
+        "alert ip any any -> any 22 (threshold:type both, track by_src, count 3, seconds 5; sid:1)"
+    )
+    tries = pl.concat(FLOW.with_columns(pl.col("ts") + pl.duration(seconds=n)) for n in seconds)
+    assert base.detect(tries)["alert"].any() == fires

@@ -144,3 +144,35 @@ def test_a_failed_write_leaves_the_old_file(saved):
     with pytest.raises(CasewiseError):
         write(frames(), path)
     assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
+def test_a_workbooks_numbers_keep_their_value(tmp_path):
+    table = pl.DataFrame(
+        {"small": [1.779e-11, 0.123456789012345], "plain": [1.234, 3.456], "ticks": ["1,5", "2,5"]}
+    )
+    write([table], tmp_path / "a.xlsx")
+    assert_frame_equal(
+        read(tmp_path / "a.xlsx")["small", "plain"], table["small", "plain"], check_exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ('a,b,label\n1.234,"2,5",x\n3.456,"4,5",y\n', (1.234, 2.5, "x")),
+        ("400,410,label\n1,2,x\n3,4,y\n", (1, 2, "x")),
+        (
+            'a,b,c\n17.5%,"$1,204.10",4-Jan-20\n2%,$3.00,14-Feb-21\n',
+            (0.175, 1204.1, datetime(2020, 1, 4)),
+        ),
+        ("a;b\n17,5 %;3,50 €\n2 %;1,00 €\n", (0.175, 3.5)),
+        ("a,b,label\n<5,<5,\n1,2,x\n3,4,y\n", ("<5", "<5", None)),
+    ],
+)
+def test_cells_mean_what_they_say(saved, content, first):
+    assert read(saved(content)).row(0) == first
+
+
+def test_a_column_renamed_between_files_is_refused(saved):
+    with pytest.raises(CasewiseError, match=r'two has the columns "bytes" where .*one has "size"'):
+        read(saved("a,b,size\n1,2,3\n", "one"), saved("a,b,bytes\n1,2,3\n", "two"))

@@ -8,7 +8,7 @@ import pytest
 from conftest import fruit
 from polars.testing import assert_frame_equal
 
-from casewise import CaseBase, CasewiseError
+from casewise import CaseBase, CasewiseError, evaluate
 from casewise.casebase import teaching
 from casewise.traffic.simulation import simulate
 
@@ -150,3 +150,22 @@ def test_export_gives_back_the_cases_in_use(base):
     cases = base.cases(history=True)
     assert_frame_equal(cases[:300].select(fruit().columns), fruit())
     assert cases[300:].rows() == [(300, 8.0, "Red", 0.5, "odd", 2, "why", "all", None)]
+
+
+def test_undo_forgets_a_label_and_whether_it_was_normal(base, path):
+    watcher = CaseBase.open(path)
+    for is_normal in (True, False, True):
+        assert base.teach(RECORD, "harvest", normal=is_normal).new_labels == ["harvest"]
+        assert verdict(base) == verdict(watcher) == ("harvest", not is_normal)
+        base.undo()
+        assert base.info()["normal"] == watcher.info()["normal"] == ["normal"]
+
+
+def test_truth_values_match_ones_and_zeros_but_codes_stay_apart():
+    base = CaseBase.build(fruit().with_columns(label=pl.col("size") > 6), weights="gain")
+    assert evaluate(base, NEW.with_columns(label=(pl.col("size") > 6) * 1))["accuracy"] > 0.95
+    assert base.teach(RECORD, 0).new_labels == [] and base.detect(RECORD)["verdict"][0] is False
+    coded = fruit().with_columns(
+        pl.col("label").replace({"big": "01", "odd": "001", "normal": "1"})
+    )
+    assert set(CaseBase.build(coded, weights="equal").info()["labels"]) == {"1", "01", "001"}

@@ -62,7 +62,7 @@ def test_incidents_do_not_depend_on_the_batches(office, ranking):
 
 
 def wait_for(path, rows):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not path.exists() or path.read_bytes().count(b"\n") <= rows:
         assert time.monotonic() < deadline, "the follower has stalled"
         time.sleep(0.01)
@@ -177,3 +177,22 @@ def test_alerts_come_as_eve(office, run, tmp_path):
     scan = next(event for event in events if event["alert"]["signature"] == "CASEWISE scan")
     back = (scan["dest_ip"], scan["dest_port"], scan["src_ip"], scan["src_port"])
     assert (scan["event_type"], scan["community_id"]) == ("alert", community_id(*back, "tcp"))
+
+
+@pytest.mark.parametrize("first", [0, 200])
+def test_a_restart_finds_the_very_log_and_remembers_its_header(office, tmp_path, first):
+    log, output = tmp_path / "conn.log", tmp_path / "out.csv"
+    append(log, HEAD * bool(first), *LINES[:first])
+    with following(office, log, output):
+        wait_for(output, first or -1)
+    shutil.copy(log, tmp_path / "conn.bak")
+    append(log, HEAD * (not first), *LINES[first:500])
+    log.rename(tmp_path / "conn.log.1")
+    append(log, HEAD, *LINES[500:900])
+    with following(office, log, output):
+        wait_for(output, 900)
+    shutil.copy(log, tmp_path / "conn.log.2")
+    log.write_text("junk\n" * 30 + "".join(LINES[900:]))
+    with pytest.warns(Notice, match="skipped"), following(office, log, output):
+        wait_for(output, 1700)
+    assert_as_one_batch(office, output)

@@ -57,6 +57,8 @@ def test_manual_weights_reach_the_search_at_every_level(base):
     assert base.retrieve(record, 1)["case_id", "similarity"].row(0) == (7, 1.0)
     taught = base.teach(record, "big").case_ids[0]
     assert base.weights.of(case=taught) == base.weights.of("big")
+    base.weights.set(None)
+    assert not any(base.weights.describe()["manual"].values())
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,10 @@ class RowError(CasewiseError):
         return f"row {self.row}: {self.problem}"
 
 
+class ColumnsError(CasewiseError):
+    """Columns are lacking. Whoever read the table can add the file."""
+
+
 def printable(value: object) -> str:
     """Text that a terminal will show, not obey."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(value))

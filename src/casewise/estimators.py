@@ -69,8 +69,7 @@ class CaseClassifier(ClassifierMixin, TableEstimator):
             )
 
         kept = np.flatnonzero(mass)
-        given = () if self.categorical is None else self.categorical
-        coded = [name if isinstance(name, str) else frame.columns[name] for name in given]
+        coded = _named(self.categorical, frame.columns)
         # Weights that are shares would make equal cases count for less than the prior.
         frame, labels, mass = frame[kept], labels[kept], mass[kept] / min(mass[kept].mean(), 1)
         self._schema, values = infer(frame, None, labels, mass, (), frame.columns, coded)
@@ -101,3 +100,16 @@ class CaseClassifier(ClassifierMixin, TableEstimator):
     def predict(self, X: Any) -> Array:
         queries = self._queries(X)
         return self.classes_[self._judge.verdicts(queries)]
+
+
+def _named(given: Any, columns: list[str]) -> list[str]:
+    """Columns from a name, or from names, positions or a mask."""
+    items: list[Any] = [] if given is None else [given] if isinstance(given, str) else list(given)
+    if items and np.asarray(items).dtype == np.bool_ and len(items) == len(columns):
+        items = np.flatnonzero(items).tolist()
+    for item in items:
+        if not isinstance(item, str) and (
+            isinstance(item, bool) or not -len(columns) <= item < len(columns)
+        ):
+            raise CasewiseError(f"categorical has {item}, and there are {len(columns)} columns.")
+    return [item if isinstance(item, str) else columns[item] for item in items]

@@ -1,6 +1,6 @@
 """A quiet period as the case base, when there are no labels."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from types import EllipsisType
 
 import numpy as np
@@ -9,8 +9,8 @@ import polars as pl
 from casewise import progress
 from casewise.casebase.labels import Families, spelled
 from casewise.compiling import Array
-from casewise.errors import CasewiseError
-from casewise.names import value_key
+from casewise.errors import CasewiseError, listed, quoted
+from casewise.names import words
 from casewise.retrieval.engine import Cases, Engine, in_order
 from casewise.retrieval.novelty import Gauge, strangeness
 from casewise.retrieval.search import Queries, unpack
@@ -19,33 +19,48 @@ from casewise.similarity.space import plain_space
 from casewise.tables.frames import beside, distinct_cells
 from casewise.weights.examples import Examples
 
+_QUIET = {*roles.NORMAL, "background", "unknown", "0", "false"}
 _FEWEST_HOSTS = 10
 _ISOLATION = 1.5
 
 
 def as_normal(
-    table: pl.DataFrame, label: str | EllipsisType | None, families: Families
+    table: pl.DataFrame,
+    label: str | EllipsisType | None,
+    families: Families,
+    normal: Sequence[object] | None,
+    ignore: Sequence[str],
 ) -> tuple[pl.DataFrame, str, dict[str, int]]:
-    """The table with every row labelled normal, and its label column.
+    """The table with its rows labelled normal, and its label column.
 
-    If it has labels that tell normal from other rows, those others get none, and are counted.
+    Rows that the table's own labels call attacks get no label, and are counted.
     """
     if label is ...:
-        label = None
-        with suppress(CasewiseError):
-            found = roles.find_label(table)
-            label = found if roles.is_named(".*label", found) else None
+        ignored = roles.find_columns(ignore, table.columns)
+        labels = [c for c in table.columns if roles.is_named(".*label", c) and c not in ignored]
+        label = min(labels, key=len, default=None)
     name = "label" if label is None else roles.find_columns([label], table.columns)[0]
     is_quiet, others = np.ones(table.height, np.bool_), {}
     if label is not None:
         names, numbers = spelled(table[name])
-        is_normal = [value_key(families.family(each)) in roles.NORMAL for each in names]
-        if any(is_normal):
-            is_quiet = np.array([*is_normal, True])[numbers]
-            counts = np.bincount(numbers[~is_quiet], minlength=len(names))
-            others = {each: int(n) for each, n in zip(names, counts, strict=True) if n}
+        harmless = _harmless([families.family(each) or each for each in names], normal)
+        is_quiet = np.array([*harmless, True])[numbers]
+        counts = np.bincount(numbers[~is_quiet], minlength=len(names))
+        others = {each: int(n) for each, n in zip(names, counts, strict=True) if n}
+        if not is_quiet.any():
+            raise CasewiseError(
+                f"No row is normal by {quoted(name)}, which holds {listed(names, 4)}. Name the "
+                "normal label with --normal, or pass the column to --ignore."
+            )
     column = pl.Series(name, [None, "normal"]).gather(is_quiet.astype(np.int64))
     return beside([], table, [column], "original_"), name, others
+
+
+def _harmless(labels: list[str], normal: Sequence[object] | None) -> list[bool]:
+    if normal:
+        chosen = roles.find_normal(labels, normal)
+        return [label in chosen for label in labels]
+    return [not _QUIET.isdisjoint(words(label)) for label in labels]
 
 
 def isolation(rows: Examples, hosts: pl.Series) -> Array:

@@ -38,7 +38,6 @@ class Bookmark:
         self._place: dict[str, Any] = json.loads(saved[0]) if saved else {}
         if saved:
             self._resume(self._place)
-        self.append(b"", self.position)
 
     def close(self) -> None:
         self._connection.close()
@@ -49,7 +48,7 @@ class Bookmark:
             raise CasewiseError(f"{self._output} follows {place['log']}. Name another output.")
         stream, self.position = self._stream, Position(*place["position"])
         stream.rows, stream.columns = place["rows"], place["columns"]
-        stream.counts = {key: tuple(value) for key, value in place["counts"].items()}
+        stream.counts = dict(place["counts"])
         # Hosts are remembered by their hashes, which another Polars may compute differently.
         if place["polars"] == pl.__version__:
             parts = self._connection.execute("SELECT keys FROM flows ORDER BY until")

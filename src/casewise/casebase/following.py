@@ -22,7 +22,7 @@ from casewise.traffic import eve
 from casewise.traffic.tail import Position, Tail
 
 _PAUSE = 0.1
-_MOST_BAD_LINES = 100
+_MOST_NOTES = 20
 _FORMS = (".csv", ".tsv", ".jsonl")
 
 
@@ -57,22 +57,24 @@ def follow(
         )
     if not log.is_file():
         raise CasewiseError(f"Cannot follow {log}: there is no such file.")
-    stream, drift, is_at_start = Stream(keeper, style.all_columns or style.as_eve), Drift(), True
+    stream, drift, is_at_start = Stream(keeper, style.all_columns), Drift(), True
     with ExitStack() as stack:
         mark = output and stack.enter_context(closing(Bookmark(output, log, stream)))
         tail = stack.enter_context(
             closing(Tail(log, options, mark.position if mark else Position()))
         )
+        if mark:
+            mark.append(b"", tail.position)
         while not stop.is_set():
             if not (lines := tail.read()):
                 stop.wait(_PAUSE)
                 continue
             content, is_at_start = io.BytesIO(), mark.is_at_start if mark else is_at_start
             for result in _judged(keeper, stream, tail, lines):
-                found = style.chosen(stream.table(result))
                 if style.as_eve:
-                    content.write(eve.events(found))
+                    content.write(eve.events(result.table(all_columns=True)))
                 else:
+                    found = style.chosen(stream.table(result))
                     WRITERS[form]([found], part := io.BytesIO())
                     has_header = form != ".jsonl" and not is_at_start
                     content.write(part.getvalue().split(b"\n", has_header)[-1])
@@ -105,8 +107,11 @@ def _judged(keeper: Keeper, stream: Stream, tail: Tail, lines: bytes) -> Iterato
             if len(each) > 1:
                 pending += [b"".join(each[len(each) // 2 :]), b"".join(each[: len(each) // 2])]
                 continue
-            if (bad := bad + 1) > _MOST_BAD_LINES:
+            bad += 1
+            if not stream.rows and (bad > _MOST_NOTES or "cannot be followed" in str(error)):
                 raise
+            if bad > _MOST_NOTES:
+                continue
             line, problem = (
                 quoted(part.decode(errors="replace").strip()),
                 str(error).split(": ", 1)[-1],
@@ -114,3 +119,5 @@ def _judged(keeper: Keeper, stream: Stream, tail: Tail, lines: bytes) -> Iterato
             progress.notice(f"{tail.path}: skipped the line {line}: {problem}")
         else:
             yield from stream.judge_batches(batches)
+    if bad > _MOST_NOTES:
+        progress.notice(f"{tail.path}: skipped {bad - _MOST_NOTES:,} more bad lines.")

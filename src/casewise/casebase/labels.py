@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,7 +12,7 @@ import polars as pl
 
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, quoted, unknown
-from casewise.names import value_key
+from casewise.names import numbering, value_key
 from casewise.similarity.roles import NORMAL
 from casewise.tables import read
 from casewise.tables.frames import distinct_cells
@@ -41,10 +41,14 @@ def spelled(column: pl.Series) -> tuple[list[str], Array]:
 class Labels:
     names: tuple[str, ...]
     normal: tuple[bool, ...]
+    unused: frozenset[int] = frozenset()
+    """Those whose cases were all undone or have expired. They are as good as unknown."""
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {value_key(name): number for number, name in enumerate(self.names)}
+    def _number(self) -> Callable[[str], int | None]:
+        return numbering(
+            (value_key(n), at) for at, n in enumerate(self.names) if at not in self.unused
+        )
 
     @cached_property
     def is_normal(self) -> Array:
@@ -52,10 +56,10 @@ class Labels:
 
     @property
     def normal_names(self) -> list[str]:
-        return [name for name, normal in zip(self.names, self.normal, strict=True) if normal]
+        return [n for at, n in enumerate(self.names) if self.normal[at] and at not in self.unused]
 
     def find(self, name: object) -> int | None:
-        return self._numbers.get(value_key(name))
+        return self._number(value_key(name))
 
     def number(self, name: object) -> int:
         if (number := self.find(name)) is None:
@@ -69,9 +73,13 @@ class Labels:
         return any(self.normal) and value_key(name) in NORMAL
 
     def plus(self, names: list[str], normal: bool = False) -> "Labels":
-        new = [name for name in names if self.find(name) is None]
-        flags = (normal or self.means_normal(name) for name in new)
-        return Labels((*self.names, *new), (*self.normal, *flags)) if new else self
+        new = [(n, normal or self.means_normal(n)) for n in names if self.find(n) is None]
+        spare = {(self.names[at], self.normal[at]): at for at in self.unused}
+        pairs = [*zip(self.names, self.normal, strict=True), *(p for p in new if p not in spare)]
+        unused = self.unused - {spare[pair] for pair in new if pair in spare}
+        return (
+            Labels(tuple(n for n, _ in pairs), tuple(f for _, f in pairs), unused) if new else self
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError, listed, quoted
 from casewise.similarity.roles import find_columns
 from casewise.similarity.schema import Schema
-from casewise.weights.profiles import Weights, overlaid
+from casewise.weights.profiles import Profiles, Weights, overlaid
 
 
 def target(state: State, label: object, case: int | None) -> tuple[int | None, int | None]:
@@ -59,6 +59,10 @@ def pinned(
 ) -> tuple[Weights, str]:
     """The weights with a person's on top, and a line for the log."""
     schema, weights = state.schema, state.model.tuning.weights
+    if given is None and label is None and case is None:
+        return replace(
+            weights, manual=Profiles.unset(len(schema.names))
+        ), "Cleared all manual weights"
     manual, (owner, case) = weights.manual, target(state, label, case)
     layer, key = (dict(manual.by_label), owner) if case is None else (dict(manual.by_case), case)
     blank = np.full(len(schema.names), np.nan)

@@ -78,10 +78,12 @@ class State:
         kind, names = self.model.layout.label_type, pl.Series(self.labels.names, dtype=pl.String)
         if self.schema.label is None:
             return names.clear(len(names))
-        if kind == "truth" and set(names) <= {"true", "false"}:
+        if self.labels.unused:
+            names = names.scatter(sorted(self.labels.unused), None)
+        if kind == "truth" and set(names) <= {"true", "false", None}:
             return names == "true"
         typed = names.cast(_LABEL_TYPES.get(kind, pl.String), strict=False)
-        return names if typed.has_nulls() else typed
+        return names if typed.null_count() > names.null_count() else typed
 
     def queries(self, frame: pl.DataFrame) -> Queries:
         """Encode a frame that the schema has conformed."""
@@ -105,7 +107,7 @@ class State:
         return replace(
             self,
             revision=revision,
-            labels=labels,
+            labels=replace(labels, unused=self.labels.unused - set(facts["label"].tolist())),
             engine=self.engine.extended(more),
             lessons=self.lessons.plus(ids, coordinates, facts["identity"]),
             scopes=scopes,
@@ -172,6 +174,8 @@ def assemble(
     cases.isolation[:] = facts["isolation"]
     engine = Engine.of(space.measures, cases._replace(live=live), profiles, tree)
     engine = replace(engine, label_count=len(labels.names), rates=weights.rates)
+    in_use = np.bincount(facts["label"][live], minlength=len(labels.names))
+    labels = replace(labels, unused=frozenset(np.flatnonzero(in_use == 0).tolist()))
     lessons = Lessons().plus(ids, coordinates[ids], facts["identity"][ids])
     gauge = Gauge.of(space, profiles[0])
     return State(revision, model, labels, engine, gauge, lessons, scopes, valid_until)

@@ -10,7 +10,7 @@ from casewise.casebase import verdicts
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.state import State
 from casewise.compiling import Array
-from casewise.errors import CasewiseError, listed
+from casewise.errors import CasewiseError, ColumnsError, listed
 from casewise.retrieval.judge import Findings
 from casewise.tables import Batch, Records
 from casewise.tables.frames import with_exactly
@@ -51,7 +51,7 @@ class Stream:
         if frame.is_empty():
             return with_exactly(frame, list(dict.fromkeys([*frame.columns, *state.schema.columns])))
         if lacking := [name for name in flows.SCHEMA if name not in frame]:
-            raise CasewiseError(
+            raise ColumnsError(
                 f"This case base judges flows, and the records lack {listed(lacking)}."
             )
         return self.window.extended(frame) if state.next_id else frame
@@ -73,7 +73,8 @@ class Stream:
         for batch in batches:
             with batch.with_zeros(state.schema.names).locating() as frame:
                 prepared = self.prepared(state, frame)
-            yield Batch(prepared, batch.places)
+                state.schema.require(prepared)
+            yield Batch(prepared, batch.places, is_log=True)
 
     def judge_row(self, batches: Iterable[Batch], row: int) -> Judged:
         """One record as it would be judged in its place. Reading stops there."""

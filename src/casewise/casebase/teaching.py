@@ -86,6 +86,10 @@ def prepare(
 
 def _labels(state: State, frame: pl.DataFrame, label: object, normal: bool) -> tuple[Labels, Array]:
     column = str(state.schema.label)
+    if np.ndim(label):  # type: ignore[arg-type]
+        raise CasewiseError(
+            f"Give one label for all, or a {quoted(column)} column with one for each."
+        )
     if label is not None and not value_key(label):
         raise CasewiseError("The label to teach is empty.")
     if label is not None:
@@ -173,11 +177,12 @@ def report(store: Store, before: State, after: State, lesson: Lesson, saved: boo
         chunk.facts["identity"].copy(),
     )
     corrected = before.judge.verdicts(queries) != chunk.facts["label"]
+    taught = [lesson.labels.names[number] for number in np.unique(chunk.facts["label"])]
     return Taught(
         after.revision if saved else None,
         range(chunk.first, after.next_id),
         int(corrected.sum()),
-        list(lesson.labels.names[len(before.labels.names) :]),
+        [name for name in taught if before.labels.find(name) is None],
         [scopes.shown(scope) for scope in dict.fromkeys(chunk.scopes or ())],
         _flips(store, before, after, chunk, queries),
     )

@@ -15,6 +15,7 @@ from casewise.casebase.labels import MOST_LABELS, Families, Labels, spelled
 from casewise.casebase.model import Layout
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, listed, quoted
+from casewise.names import name_key
 from casewise.similarity import roles
 from casewise.similarity.equality import places
 from casewise.similarity.features import Feature
@@ -80,6 +81,10 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
         raise CasewiseError("--false-alarms is a share between 0 and 1, such as 0.01.")
     if recipe.group_by and recipe.time_by:
         raise CasewiseError("Validation can be split by group or by time, not by both.")
+    if not isinstance(recipe.label, str | EllipsisType | None):
+        raise CasewiseError(
+            f"`label` is the name of a column, such as {quoted(table.columns[-1])}."
+        )
     if table.is_empty():
         raise CasewiseError("The table has no rows.")
     are_flows = recipe.with_context and flows.are_flows(table.columns)
@@ -88,8 +93,11 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
         progress.report("Adding context")
         table = context.Window().extended(flows.respelled(table))
     if recipe.is_baseline:
-        table, name, attacks = baseline.as_normal(table, recipe.label, recipe.families)
-        recipe = replace(recipe, label=name, normal=None, families=Families())
+        table, name, attacks = baseline.as_normal(
+            table, recipe.label, recipe.families, recipe.normal, recipe.ignore
+        )
+        ignore = [column for column in recipe.ignore if name_key(column) != name_key(name)]
+        recipe = replace(recipe, label=name, normal=None, families=Families(), ignore=ignore)
     label = roles.find_label(table) if recipe.label is ... else recipe.label
     label, group_by, time_by = (
         name and roles.find_columns([name], table.columns)[0]

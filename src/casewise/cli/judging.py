@@ -52,13 +52,13 @@ def detect(
         from casewise.tables import write
         from casewise.traffic.eve import write_events
 
-        stream, style = o.opened(base).stream(all_columns=all_columns or eve), Style(alerts)
+        stream, style = o.opened(base).stream(all_columns=all_columns), Style(alerts)
 
         def frames() -> "Iterator[pl.DataFrame]":
             for result in stream.judge_batches(
                 ahead(o.batches(data, encoding, header, decimal, sheet))
             ):
-                frame = stream.table(result)
+                frame = result.table(all_columns=True) if eve else stream.table(result)
                 totals.update({n: int(frame[n].sum()) for n in ("alert", "novel") if n in frame})
                 yield style.chosen(frame)
 

@@ -31,10 +31,12 @@ class Terms:
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {value_key(name): name for name in self.state.labels.names}
+        return {}
 
     def spelling(self, name: str) -> str:
         """The first spelling met, and the base's if it has one."""
+        if (number := self.state.labels.find(name)) is not None:
+            return self.state.labels.names[number]
         return self._spellings.setdefault(value_key(name), name)
 
     def truth(self, given: str) -> str:
@@ -57,14 +59,8 @@ class Terms:
 
     def is_unseen(self, given: str) -> bool:
         """Whether no case, built or taught, had this label."""
-        number = self.state.labels.find(given)
-        return value_key(given) not in self._seen and number not in self._in_use
+        return value_key(given) not in self._seen and self.state.labels.find(given) is None
 
     @cached_property
     def _seen(self) -> set[str]:
         return set(map(value_key, self.state.model.layout.seen))
-
-    @cached_property
-    def _in_use(self) -> set[int]:
-        cases = self.state.engine.cases
-        return set(pl.Series(cases.label[cases.live]).unique())

@@ -75,9 +75,9 @@ class DCA(ClassifierMixin, TableEstimator):
                 f"anomalous, and y holds {len(self.classes_)} class(es)."
             )
         if (
-            not 1 <= self.copies <= self.cells
+            not 1 <= (1 if self._is_deterministic else self.copies) <= self.cells
             or self.lifespan < 0
-            or np.shape(self.weights) != (3, 3)
+            or list(map(len, self.weights)) != [3, 3, 3]
         ):
             raise CasewiseError("Give 1 ≤ copies ≤ cells, lifespan ≥ 0, and 3 × 3 weights.")
         names = list(map(str, self.classes_))

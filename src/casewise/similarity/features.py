@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ import polars as pl
 
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, quoted
-from casewise.names import value_key
+from casewise.names import numbering, value_key
 from casewise.tables.frames import distinct_cells
 from casewise.tables.times import as_seconds, looks_like_times
 from casewise.tables.values import as_numbers
@@ -33,15 +34,13 @@ class Feature:
     keep_case: bool = False
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {key: code for code, key in enumerate(self.categories)}
+    def _code(self) -> Callable[[str], int | None]:
+        return numbering((key, code) for code, key in enumerate(self.categories))
 
     def code(self, cell: object) -> int:
         """An unseen category's code comes from its text, so that it still equals itself."""
         key = value_key(cell, self.keep_case)
-        if (code := self._codes.get(key)) is not None:
-            return code
-        if (code := self._codes.get(_SAME_TRUTH.get(key, key))) is not None:
+        if (code := self._code(key)) is not None:
             return code
         return FIRST_UNSEEN + zlib.crc32(key.encode(errors="replace")) % (3 * FIRST_UNSEEN)
 
@@ -67,7 +66,6 @@ class Feature:
         return numbers.to_numpy()
 
 
-_SAME_TRUTH = _TRUTHS | {digit: word for word, digit in _TRUTHS.items()}
 _READY = frozenset({pl.Int64(), pl.Float64()})
 
 

@@ -44,7 +44,7 @@ def find_columns(names: Iterable[str], columns: Sequence[str], what: str = "colu
     """The columns that the user means by these names."""
     exact, folded = set(columns), {name_key(column): column for column in columns}
     found = []
-    for name in names:
+    for name in map(str, names):
         if name not in exact and name_key(name) not in folded:
             raise unknown(what, name, columns)
         found.append(name if name in exact else folded[name_key(name)])
@@ -55,6 +55,11 @@ def find_label(table: pl.DataFrame) -> str:
     """The label column, if only one could be it."""
     for pattern in (_LABEL, _PERHAPS_LABEL):
         candidates = [name for name in table.columns if is_named(pattern, name)]
+        if pattern == _PERHAPS_LABEL:
+            # A measurement called y is no label.
+            candidates = [
+                c for c in candidates if not table[c].dtype.is_float() or table[c].n_unique() <= 20
+            ]
         if len(candidates) == 1:
             return candidates[0]
         if candidates:

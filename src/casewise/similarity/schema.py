@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from casewise.compiling import Array
-from casewise.errors import CasewiseError, listed, quoted
+from casewise.errors import CasewiseError, ColumnsError, listed, quoted
 from casewise.names import name_key
 from casewise.similarity import roles
 from casewise.similarity.features import CATEGORY, Feature, describe
@@ -76,6 +76,14 @@ class Schema:
         )
         return next(fitting, given)
 
+    def require(self, frame: pl.DataFrame) -> None:
+        present = set(frame.columns)
+        if lacking := [self.names[at] for at in self.table_order if self.names[at] not in present]:
+            raise ColumnsError(
+                f"The records lack the feature{'s' * (len(lacking) > 1)} {listed(lacking)}, "
+                "which the case base needs."
+            )
+
     def check(self, frame: pl.DataFrame) -> None:
         """Raise what `values` would about the cells of the features that the frame has."""
         for feature in self.features:
@@ -85,11 +93,7 @@ class Schema:
     def values(self, frame: pl.DataFrame) -> Array:
         """[feature, record] of a conformed frame: numbers, NaN if missing, and category codes."""
         columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
-        if lacking := [self.names[at] for at in self.table_order if self.names[at] not in columns]:
-            raise CasewiseError(
-                f"The records lack the feature{'s' * (len(lacking) > 1)} {listed(lacking)}, "
-                "which the case base needs."
-            )
+        self.require(frame)
         values = np.empty((len(self.features), frame.height))
         for at, feature in enumerate(self.features):
             values[at] = feature.values(columns[feature.name])

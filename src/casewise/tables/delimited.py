@@ -39,7 +39,7 @@ def read(source: Source) -> Iterator[Batch]:
         for line, chunk in chain([rest], chunks)
         if layout.names
     )
-    typist = Typist(source.options.decimal)
+    typist = Typist(source.options.decimal, points_may_group=separator != ",")
     for batch in tidy(cells, layout):
         typed = typist.convert(batch, layout.names)
         if layout.header is None and layout.names[:42] == [*kdd.FEATURES, "label"]:

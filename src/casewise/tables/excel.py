@@ -56,5 +56,14 @@ def _cells(source: Source) -> pl.DataFrame:
     if len(tables) > 1:
         names = listed(sheet.name for sheet in tables)
         raise CasewiseError(f"{source.name} has several sheets: {names}. Choose one with --sheet.")
-    cells = tables[0].to_polars() if tables else pl.DataFrame()
-    return cells.rename(dict(zip(cells.columns, positional(cells.width), strict=True)))
+    if not tables:
+        return pl.DataFrame()
+    numbers = book.load_sheet(tables[0].name, header_row=None, skip_rows=0, dtypes="float")
+    columns = map(_unrounded, tables[0].to_polars(), numbers.to_polars())
+    return pl.DataFrame(list(map(pl.Series.alias, columns, positional(tables[0].width))))
+
+
+def _unrounded(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, a number has been rounded to nine places."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(is_rounded, text)

@@ -36,6 +36,8 @@ def as_frame(records: Records, names: Sequence[str] | None = None) -> pl.DataFra
         return _from_pandas(records)
     if isinstance(records, Mapping):
         if records and all(np.ndim(value) == 1 for value in records.values()):
+            if len(set(map(len, records.values()))) > 1:
+                raise CasewiseError("The columns of the records differ in length.")
             return pl.DataFrame(
                 [as_column(str(name), list(cells)) for name, cells in records.items()]
             )
@@ -94,15 +96,19 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     unnamed = list(frame.columns) == list(range(frame.shape[1]))
     names = positional(frame.shape[1]) if unnamed else distinct(map(str, frame.columns))
     return pl.DataFrame(
-        [
-            as_column(name, column.tolist())
-            if column.dtype == object
-            else pl.Series(name, column.to_numpy(), nan_to_null=True)
-            if isinstance(column.dtype, np.dtype)
-            else pl.Series(name, pl.from_pandas(column))
-            for name, (_, column) in zip(names, frame.items(), strict=True)
-        ]
+        [_from_series(n, c) for n, (_, c) in zip(names, frame.items(), strict=True)]
     )
+
+
+def _from_series(name: str, column: Any) -> pl.Series:
+    kind = column.dtype
+    if isinstance(kind, np.dtype) and kind.kind in "Mm":
+        return pl.Series(name, column.to_numpy().astype(f"{kind.kind}8[us]"))
+    if isinstance(kind, np.dtype) and kind.kind in "biuf":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    if str(kind).startswith(("str", "Int", "UInt", "Float", "boolean", "datetime64")):
+        return pl.Series(name, pl.from_pandas(column))
+    return as_column(name, column.tolist())
 
 
 def common_types(schemas: Iterable[pl.Schema]) -> dict[str, pl.DataType]:

@@ -11,10 +11,13 @@ import polars as pl
 from casewise.names import name_key, value_key
 from casewise.tables import kdd
 from casewise.tables.source import Batch
-from casewise.tables.values import NO_NUMBER
+from casewise.tables.values import CURRENCY, NO_NUMBER
 
 SAMPLE_ROWS = 200
-_DIGITS = re.compile(r"[-+−(]?[.,]?\d[-+\d.,:/\s\u00a0TZeE)]*|[-+]?inf(inity)?", re.IGNORECASE)
+_DIGITS = re.compile(
+    rf"[-+−({CURRENCY}]*[.,]?\d[-+\d.,:/\s\u00a0TZe)%{CURRENCY}]*|[-+]?inf(inity)?", re.IGNORECASE
+)
+_ONLY_IN_HEADERS = {"label", "labels", "class", "target", "outcome", "标签", "类别"}
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|合计|总计):?")
 
 
@@ -86,7 +89,7 @@ def _gives_units(row: Sequence[str], figures: list[int]) -> bool:
     units = [cells[column] for column in figures]
     others = [cell for column, cell in enumerate(cells) if column not in figures]
     return (
-        not any(map(_is_figure, units))
+        not any(re.match(r"\W*\d", unit) and not unit.startswith("1/") for unit in units)
         and 2 * sum(_is_word(unit) or unit == "-" for unit in units) > len(units)
         and all(re.fullmatch(r"-?|\(.*\)|\[.*\]", cell) for cell in others)
     )
@@ -115,6 +118,9 @@ def _names_columns(top: list[str], below: list[Sequence[str]], figures: list[int
     counting = [str(number) for number in range(len(top) - 1)]
     if len(top) > 3 and counting in (top[:-1], top[1:]):
         return True  # pandas numbers the columns that have no names.
+    ends = (0, len(top) - 1)
+    if any(name_key(top[c]) in _ONLY_IN_HEADERS - {name_key(r[c]) for r in below} for c in ends):
+        return True
     words = sum(_is_word(top[column]) for column in figures)
     recurring = novel = 0
     for column in set(range(min(len(top), 500))) - set(figures):

@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -113,18 +114,38 @@ def gather(batches: Iterable[Batch]) -> Batch:
         raise CasewiseError("Name at least one file.")
     if len(parts) == 1:
         return parts[0]
+    _compare_files(parts)
     spelling: dict[str, str] = {}
     frames = []
     for part in parts:
         keys = distinct(map(name_key, part.frame.columns))
-        if spelling and 2 * len(spelling.keys() & keys) < min(len(spelling), len(keys)):
-            raise CasewiseError(
-                f"{part.places[0][0].rpartition(',')[0]} has other columns than the files before "
-                f"it: {listed(part.frame.columns, 4)}."
-            )
         names = map(spelling.setdefault, keys, part.frame.columns)
         frames.append(pl.DataFrame(list(map(pl.Series.alias, part.frame, names))))
     frame = stack(frames)
     if all(part.sparse for part in parts):
         frame = frame.with_columns(pl.col(r"^f\d+$").fill_null(0.0))
-    return Batch(frame, [place for part in parts for place in part.places], parts[0].sparse)
+    return Batch(
+        frame,
+        [place for part in parts for place in part.places],
+        parts[0].sparse,
+        is_log=parts[0].is_log,
+    )
+
+
+def _compare_files(parts: list[Batch]) -> None:
+    """One file may have more columns than another. If each has its own, one was renamed."""
+    files: dict[str, dict[str, str]] = {}
+    for part in parts if not all(part.sparse or part.is_log for part in parts) else ():
+        files.setdefault(part.file, {}).update({name_key(c): c for c in part.frame.columns})
+    for (one, first), (other, second) in pairwise(files.items()):
+        extra, lacking = (
+            [a[key] for key in a if key not in b] for a, b in ((first, second), (second, first))
+        )
+        if extra and lacking:
+            raise CasewiseError(
+                f"{other} has the columns {listed(lacking, 4)} where {one} has "
+                f"{listed(extra, 4)}. Give them the same names."
+            )
+        if extra or lacking:
+            name = other if extra else one
+            progress.notice(f"{name} lacks {listed(extra or lacking, 4)}, so there it is missing.")

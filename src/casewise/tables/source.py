@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from casewise import progress
-from casewise.errors import CasewiseError, RowError
+from casewise.errors import CasewiseError, ColumnsError, RowError
 
 CHUNK = 1 << 22
 """Characters read at a time, which bounds the memory that a stream needs."""
@@ -46,6 +46,12 @@ class Batch:
     """Whether a feature that has no column here is 0, as in LIBSVM files."""
     first: int = 0
     """For records that came from no file, the position of the first among them."""
+    is_log: bool = False
+    """Whether it is a sensor's, and so joins another sensor's whatever else each has."""
+
+    @property
+    def file(self) -> str:
+        return self.places[0][0].rpartition(",")[0] if self.places else ""
 
     def where(self, row: int) -> str:
         for place, numbers in self.places:
@@ -81,6 +87,8 @@ class Batch:
             if not self.places:
                 raise RowError(self.first + error.row, error.problem) from None
             raise CasewiseError(f"{self.where(error.row)}: {error.problem}") from None
+        except ColumnsError as error:
+            raise CasewiseError(f"{self.file}: {error}" if self.file else str(error)) from None
 
 
 @dataclass
@@ -93,7 +101,8 @@ class Source:
     """Whether the stream has ended in the middle of its compressed data."""
     may_be_cut: bool = False
     """Whether it is a log, whose writer may have been stopped in mid-record."""
-    is_growing: bool = False
+    memory: dict[Any, Any] | None = None
+    """For a growing log: what its reader keeps from one piece to the next."""
     trailer: str | None = None
     """The first line of a closing summary, which is not part of the table."""
 
@@ -134,8 +143,8 @@ class Source:
                     parts.append(more)
                     quotes, extra = quotes + more.count('"'), extra + len(more)
                 chunk = "".join(parts).removeprefix("\ufeff")
-                if self.trailer and (end := f"\n{chunk}".find(f"\n{self.trailer}\n")) >= 0:
-                    yield line, chunk[:end] or "\n"
+                if self.trailer and (end := re.search(rf"(?m)^[,;\t\"]*{self.trailer}\b", chunk)):
+                    yield line, chunk[: end.start()] or "\n"
                     return
                 start = chunk.rfind("\n") + 1
                 last = chunk[start:]

@@ -19,8 +19,11 @@ NO_NUMBER = frozenset(
 FORMULA = r"'*(?:[=+\-@].|[\t\r])"
 """How a cell starts if a spreadsheet would run it. Writers add an apostrophe; readers drop it."""
 
+CURRENCY = "$€£¥₹"
 _FIGURE = re.compile(
-    r"\s*([-+−(]?[\d.,][\d.,\s'’]*([eE][-+]?\d+)?[-)]?|[-+]?(inf(inity)?|∞))\s*", re.I
+    rf"\s*([-+−(\s{CURRENCY}]*[\d.,][\d.,\s'’]*(e[-+]?\d+)?[-)%\s{CURRENCY}]*"
+    r"|[-+]?(inf(inity)?|∞))\s*",
+    re.IGNORECASE,
 )
 _GROUPED = {
     ".": r"^[-+]?[1-9]\d{0,2}(?:[, '’]\d{3})+(?:\.\d*)?$",
@@ -54,6 +57,8 @@ def _digits(text: pl.Series) -> pl.Series:
     """Undo typography and accountancy, and blank what stands for no number."""
     cell = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     cell = cell.str.replace_many({"−": "-", "∞": "inf"})
+    cell = cell.str.replace(rf"^([-+(]?)[{CURRENCY}] ?([-\d])|(\d) ?[{CURRENCY}]$", "${1}${2}${3}")
+    cell = cell.str.replace(r"(\d) ?%$", "${1}e-2")
     cell = cell.str.replace(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", "-${1}${2}")
     return text.to_frame().select(pl.when(~cell.is_in(NO_NUMBER)).then(cell)).to_series()
 
@@ -103,7 +108,9 @@ class Typist:
     other numbers. If none shows it, the file is refused.
     """
 
-    def __init__(self, decimal: str | None) -> None:
+    def __init__(self, decimal: str | None, points_may_group: bool = False) -> None:
+        """Only where commas are free to be decimal marks can a plain 1.234 mean 1234."""
+        self._points_may_group = points_may_group or decimal == ","
         if decimal not in (None, ".", ","):
             raise CasewiseError(f'The decimal mark must be "." or ",", not {quoted(decimal)}.')
         self._given = self._decimal = decimal
@@ -140,7 +147,7 @@ class Typist:
             if any(_decimal_mark(columns[at]) for at in pointed):
                 shown.add(".")
             self._decimal = shown.pop() if len(shown) == 1 else None
-        if self._decimal == ",":
+        if self._decimal == "," and self._points_may_group:
             spelled |= {at: columns[at] for at in pointed if not _decimal_mark(columns[at])}
         for at, digits in spelled.items():
             mark = marks.get(at) or self._decimal

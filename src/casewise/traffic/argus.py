@@ -20,6 +20,7 @@ MARKS = (
     "TotBytes",
     "SrcBytes",
 )
+COMMAND = "`ra -n -u -Zb -c, -s +dur +sbytes +spkts`"
 
 
 def _port(name: str) -> pl.Expr:

@@ -14,9 +14,13 @@ from casewise.traffic import ranges
 from casewise.traffic.flows import ICMP_PAIRS
 from casewise.traffic.rules import Condition, Rule
 
-Counts = dict[str, tuple[float, int]]
-"""For each rule and tracked host: when its window ends, and the flows counted in it."""
+Counts = dict[str, list[list[float]]]
+"""For each rule and tracked host, its latest windows: the first time, the last, and the count.
 
+Logs are not in the order that flows began, so several windows are open at once.
+"""
+
+_MOST_WINDOWS = 32
 _MOST_TRACKED = 200_000
 _OTHER_END = {
     "src_ip": "dst_ip",
@@ -119,9 +123,12 @@ def _passing(
         key = " ".join(
             [str(rule.sid), *(str(matched[row].column(end)[row]) for end in limit.track)]
         )
-        until, count = counts.pop(key, (-np.inf, 0))
-        until, count = (until, count + 1) if now < until else (now + limit.seconds, 1)
-        counts[key] = until, count
+        windows = counts.pop(key, [])
+        fitting = (w for w in reversed(windows) if max(w[1], now) - min(w[0], now) < limit.seconds)
+        first, last, count = window = next(fitting, [now, now, 0])
+        count += 1
+        others = [other for other in windows[-_MOST_WINDOWS:] if other is not window]
+        counts[key] = [*others, [min(first, now), max(last, now), count]]
         fires = {
             "limit": count <= limit.count,
             "threshold": count % limit.count == 0,

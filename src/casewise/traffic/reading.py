@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import polars as pl
 
+from casewise import progress
 from casewise.errors import CasewiseError, listed
 from casewise.names import name_key
 from casewise.tables import jsonlines, reading
@@ -42,6 +44,11 @@ def scan(paths: reading.Paths, options: ReadOptions | None = None) -> Iterator[B
 
 
 def batches_of(source: Source) -> Iterator[Batch]:
+    for batch in _converted(source):
+        yield replace(batch, is_log=True) if flows.are_flows(batch.frame.columns) else batch
+
+
+def _converted(source: Source) -> Iterator[Batch]:
     for sensor in _OWN_FORMATS:
         if sensor.recognises(source):
             yield from sensor.read(source)
@@ -57,11 +64,17 @@ def batches_of(source: Source) -> Iterator[Batch]:
     for sensor in _TABLES:
         spelling = {name_key(mark): mark for mark in sensor.MARKS}
         if spelling.keys() <= present:
+            if sensor is nfdump and source.memory is not None:
+                raise CasewiseError("nfdump's flows wait for their replies, so cannot be followed.")
             is_json = sensor is zeek and jsonlines.recognises(source)
             yield from (partial(zeek.convert, is_tabular=False) if is_json else sensor.convert)(
                 _respelled(batch, spelling) for batch in chain([first], batches)
             )
             return
+    if {"starttime", "srcaddr", "totpkts"} <= present:
+        progress.notice(
+            f"{source.name} lacks some of Argus's fields. Print them with {argus.COMMAND}."
+        )
     yield first
     yield from batches
 
@@ -74,7 +87,7 @@ def as_flows(batches: Iterable[Batch], with_context: bool) -> Iterator[pl.DataFr
     """Frames that all have the first one's columns, for writing to one file."""
     window, columns = context.Window(), None
     for batch in batches:
-        place = batch.places[0][0].rpartition(",")[0]
+        place = batch.file
         if not flows.are_flows(batch.frame.columns):
             raise CasewiseError(
                 f"{place} holds no flows. casewise reads Zeek's conn.log, Suricata's EVE, Argus, "

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from casewise.errors import CasewiseError, quoted
+from casewise.errors import CasewiseError, quoted, unknown
 from casewise.tables.reading import opened
 from casewise.tables.source import ReadOptions
 from casewise.traffic import ranges
@@ -77,6 +77,9 @@ def read_rules(
     declared = {found[1]: found[2] for _, text in lines if (found := _VARIABLE.fullmatch(text))}
     given = {name.lstrip("$"): value for name, value in (variables or {}).items()}
     classes = {f[1].strip(): f[2].strip() for _, text in lines if (f := _CLASS.match(text))}
+    mentioned = {name for _, text in lines for name in re.findall(r"\$(\w+)", text)}
+    for name in given.keys() - mentioned - ranges.VARIABLES.keys():
+        raise unknown("variable", name, sorted(mentioned | ranges.VARIABLES.keys()))
     known, rules = ranges.VARIABLES | declared | given, []
     for place, text in lines:
         found = _RULE.fullmatch(text)
@@ -151,10 +154,14 @@ def _active(
     for feature, text in zip(
         ("src_ip", "src_port", None, "dst_ip", "dst_port"), fields, strict=True
     ):
-        if feature and (feature.endswith("ip") or proto in ("tcp", "udp")):
+        if feature and (feature.endswith("ip") or proto != "icmp"):
             allowed = ranges.parse(
                 text, ranges.addresses if "_ip" in feature else ranges.ports, variables
             )
+            if not allowed:
+                raise CasewiseError(
+                    f"{text} holds nothing. If HOME_NET is any, set EXTERNAL_NET too"
+                )
             conditions += [Condition(feature, text, allowed)] * (allowed != EVERYTHING)
     direction = "either"
     for word in filter(None, re.split(r"[\s,]+", options.get("flow", ""))):

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from casewise import progress
-from casewise.errors import counted
+from casewise.errors import CasewiseError, counted
 from casewise.tables.jsonlines import is_whole
 from casewise.tables.source import Batch, Source
 from casewise.traffic import flows
@@ -41,8 +41,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Batch]:
     """A flow is logged when it ends, so its alerts have come before it."""
-    waiting: dict[int, _Mark] = {}
-    source.may_be_cut = True
+    waiting: dict[int, _Mark] = {} if source.memory is None else source.memory
+    source.may_be_cut, count = True, 0
     for lines in source.lines(is_whole):
         whole = pl.col("text").str.contains(r"^\s*\{.*\}\s*$")
         for number in lines.filter(~whole)["number"].head(1):
@@ -52,12 +52,18 @@ def read(source: Source) -> Iterator[Batch]:
             flow, mark = _alert(source, number, text)
             waiting[flow] = min(mark, waiting.get(flow, mark))
         events = lines.filter(kind == "flow")
+        count += events.height
         batch = source.batch(_events(source, events), events["number"])
         with batch.locating() as frame:
             yield Batch(_labelled(_flows(frame), waiting), batch.places)
         if len(waiting) > _MOST_WAITING:
-            waiting = dict(list(waiting.items())[-_MOST_WAITING // 2 :])
-    if (lost := sum(not mark[0] for mark in waiting.values())) and not source.is_growing:
+            for flow in list(waiting)[: _MOST_WAITING // 2]:
+                del waiting[flow]
+    if source.memory is not None:
+        return
+    if not count:
+        raise CasewiseError(f"{source.name} has no flow events. Have Suricata log the type flow.")
+    if lost := sum(not mark[0] for mark in waiting.values()):
         progress.notice(
             f"{source.name}: {counted(lost, 'alerted flow')} never got a flow event, and so are "
             "left out. Suricata must log the type flow, and logs each one only when it ends."

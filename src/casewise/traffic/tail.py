@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from casewise import progress
 from casewise.errors import CasewiseError
@@ -13,7 +13,7 @@ from casewise.tables.reading import explaining
 from casewise.tables.source import CHUNK, LONGEST_LINE, Batch, ReadOptions, Source
 from casewise.traffic.reading import batches_of
 
-_CHECKED = 512
+_CHECKED, _HEADER_BYTES = 512, 1 << 16
 _BINARY = (
     b"\x1f\x8b",
     b"PAR1",
@@ -31,16 +31,24 @@ class Position(NamedTuple):
     offset: int = 0
     checksum: int = 0
     """Of the bytes just before `offset`. If they change, the file was written anew."""
+    header: str = ""
+    """The last one seen. A writer whose log is emptied under it does not repeat its header."""
 
 
 class Tail:
     def __init__(self, path: Path, options: ReadOptions, position: Position) -> None:
         self.path, self.position, self._options = path, position, options
         self._file: IO[bytes] | None = None
+        self._memory: dict[Any, Any] = {}
         # The log may have been rotated, or copied and emptied, while nobody was watching.
-        if position.offset and not self._find([path, *sorted(path.parent.iterdir())]):
+        if position.inode and not self._find(list(path.parent.iterdir())):
             progress.notice(f"{path} was replaced, and the rest of the old log is not beside it.")
-            self.position = Position()
+        if self._file is None:
+            self._open()
+
+    def _open(self) -> None:
+        self._file = self.path.open("rb", buffering=0)
+        self.position = Position(os.fstat(self._file.fileno()).st_ino, header=self.position.header)
 
     def close(self) -> None:
         if self._file:
@@ -53,9 +61,14 @@ class Tail:
         return zlib.crc32(file.read(offset - start))
 
     def _find(self, candidates: list[Path]) -> bool:
-        """Move to the first file that has what was read last at the same place."""
-        for path in candidates:
-            if path.is_file() and os.access(path, os.R_OK):
+        """Move to a file that has what was read last at the same place.
+
+        The very file is best, and after that the longest copy.
+        """
+        found = {path: path.stat() for path in candidates if path.is_file()}
+        inode = self.position.inode
+        for path in sorted(found, key=lambda p: (found[p].st_ino != inode, -found[p].st_size)):
+            if os.access(path, os.R_OK) and (self.position.offset or found[path].st_ino == inode):
                 file = path.open("rb", buffering=0)
                 if self._checksum(file, self.position.offset) == self.position.checksum:
                     self.close()
@@ -70,9 +83,9 @@ class Tail:
         if self._file is None:
             if not self.path.exists():
                 return b""
-            self._file = self.path.open("rb", buffering=0)
-            self.position = Position(os.fstat(self._file.fileno()).st_ino)
-        inode, offset, checksum = self.position
+            self._open()
+        assert self._file is not None
+        inode, offset, checksum, header = self.position
         try:
             successor = self.path.stat()
             is_rotated = successor.st_ino != inode and successor.st_size > 0
@@ -80,7 +93,7 @@ class Tail:
             is_rotated = False
         if self._checksum(self._file, offset) != checksum:
             if not self._find(sorted(self.path.parent.glob(f"{self.path.stem}*"))):
-                self.position = Position(inode)
+                self.position = Position(inode, header=header)
             return self.read()
         data = self._file.read(CHUNK)
         if len(data) == CHUNK and b"\n" not in data:
@@ -93,14 +106,16 @@ class Tail:
             self.close()
             return self.read()
         offset += len(lines)
-        self.position = Position(inode, offset, self._checksum(self._file, offset))
+        if lines and offset - len(lines) < _HEADER_BYTES:
+            header = self._header().decode("latin-1") or header
+        self.position = Position(inode, offset, self._checksum(self._file, offset), header)
         return lines
 
     def _header(self) -> bytes:
         """What the start of the file says about all its lines."""
         assert self._file is not None
         self._file.seek(0)
-        lines = self._file.read(1 << 16).splitlines(keepends=True)
+        lines = self._file.read(_HEADER_BYTES).splitlines(keepends=True)
         if lines[0].lstrip(b"\xef\xbb\xbf").startswith(b"{"):
             return b""
         if lines[0].startswith(b"#"):
@@ -108,11 +123,13 @@ class Tail:
                 line for line in lines[:12] if line.startswith(b"#") and line.endswith(b"\n")
             )
         fields = lines[0].replace(b",", b" ").replace(b";", b" ").split()
-        return b"" if any(field.replace(b".", b"").isdigit() for field in fields) else lines[0]
+        has_figures = any(field.replace(b".", b"").isdigit() for field in fields)
+        is_other_format = self.position.header.startswith("#") or len(fields) < 2
+        return b"" if has_figures or is_other_format else lines[0]
 
     def batches(self, lines: bytes) -> Iterator[Batch]:
         """Parse what `read` has just given, or some of its lines."""
-        header = self._header()
+        header = self.position.header.encode("latin-1")
         if header.startswith(b"#"):
             lines = (
                 b"".join(line for line in lines.splitlines(True) if not line.startswith(b"#"))
@@ -124,6 +141,6 @@ class Tail:
             return
         content = header + body
         source = Source(str(self.path), io.BytesIO(content), content[: 1 << 16], self._options)
-        source.is_growing = True
+        source.memory = self._memory
         with explaining(source.name, self._options):
             yield from batches_of(source)

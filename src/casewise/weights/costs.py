@@ -26,6 +26,10 @@ def cost_matrix(source: CostSource, truths: Sequence[str], verdicts: Sequence[st
         for verdict, cost in row.items()
         if cost is not None
     }
+    if lacking := [truth for truth in truths if value_key(truth) not in set(map(value_key, rows))]:
+        raise CasewiseError(
+            f"{name}: there is no row for {listed(lacking)}, only for {listed(rows)}."
+        )
     matrix = np.zeros((len(truths), len(verdicts)))
     for (i, j), _ in np.ndenumerate(matrix):
         pair = value_key(truths[i]), value_key(verdicts[j])
@@ -33,7 +37,7 @@ def cost_matrix(source: CostSource, truths: Sequence[str], verdicts: Sequence[st
         if not 0 <= matrix[i, j] < np.inf:
             raise CasewiseError(
                 f"{name}: the cost of calling {quoted(truths[i])} {quoted(verdicts[j])} must be a "
-                f"number from 0 up. There are rows for {listed(rows)}."
+                "number from 0 up."
             )
     return matrix
 
