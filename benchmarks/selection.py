@@ -96,10 +96,11 @@ def main(*parts):
         (("sonar", 140, 6), ("madelon", 1000, 3)) if "continuous" in parts else ()
     ):
         frame, labels = tables.load(name)
+        effort = (3, True) if name == "sonar" else (1, False)
         data = halves(frame.to_numpy().astype(float), labels, count)
         table(
             [f"RBF SVM, {name}, {size} of {frame.width}", *HEADER],
-            contest(data, SVC(C=10), SVC(C=10), size, 1, name == "sonar"),
+            contest(data, SVC(C=10), SVC(C=10), size, *effort),
         )
     if "quick" in parts:
         table(
@@ -107,7 +108,7 @@ def main(*parts):
         )
         table(
             ["`cases`, and k-NN", *HEADER],
-            contest(nsl, KNeighborsClassifier(), "cases", 6, 2, False),
+            contest(nsl, KNeighborsClassifier(), "cases", 6, 3, False),
         )
     if "large" in parts:
         table(

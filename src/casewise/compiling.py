@@ -1,6 +1,7 @@
 """How kernels are compiled, and spread over threads."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -84,6 +85,13 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_threads_if_slow(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Quick jobs are mostly Python, and in threads would only queue for the GIL."""
+    start, first = time.perf_counter(), [work(item) for item in items[:1]]
+    is_quick = time.perf_counter() - start < 0.002
+    return first + (list(map(work, items[1:])) if is_quick else in_threads(work, items[1:]))
 
 
 def in_slices(work: Callable[[slice], Result], count: int, most: int = 8192) -> list[Result]:

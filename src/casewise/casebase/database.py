@@ -5,6 +5,7 @@ It uses a rollback journal, so a base at rest is one file, and opens in a read-o
 
 import os
 import sqlite3
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -41,6 +42,7 @@ class Database:
             self.connection = sqlite3.connect(
                 address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True
             )
+            weakref.finalize(self, self.connection.close)
             self.connection.execute("PRAGMA synchronous = EXTRA")
             self.connection.execute("PRAGMA trusted_schema = OFF")
         self.openings += 1

@@ -96,6 +96,10 @@ def in_units(weights: Array) -> Array:
 
 def fill_scales(tree: Tree, profiles: Array, profile_of: Array) -> Scales:
     """Lay out `profiles[profile_of[case]]`. Each profile's weights sum to 1."""
+    if len(profiles) == 1:
+        only = Scales(_aligned(1, profiles.shape[1], LANES), np.zeros(len(tree.members), np.int64))
+        only.blocks[0] = in_units(profiles[0, tree.order])[:, None]
+        return only
     everyone = np.ones(len(profile_of), np.bool_)
     lane_profiles = fill_presence(tree, profile_of, everyone, 0).label
     lane_profiles = np.where(tree.members < 0, lane_profiles[:, :1], lane_profiles)

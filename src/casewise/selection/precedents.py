@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from casewise.compiling import Array, in_threads, kernel
+from casewise.compiling import Array, in_threads_if_slow, kernel
 from casewise.retrieval.engine import Cases, Engine
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.vote import Ballots, Vote, tally
@@ -33,7 +33,7 @@ class CaseEvaluator:
         if share < 1:
             self._smaller = self._smaller or CaseEvaluator(self._problem.every(round(1 / share)))
             return self._smaller.scores(subsets, folds)
-        return np.array(in_threads(lambda subset: self._score(subset, folds), subsets))
+        return np.array(in_threads_if_slow(lambda subset: self._score(subset, folds), subsets))
 
     def _score(self, subset: Subset, folds: Sequence[int]) -> list[float]:
         p, columns = self._problem, list(subset)

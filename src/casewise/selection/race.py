@@ -10,7 +10,7 @@ from casewise import progress
 from casewise.compiling import Array, thread_count
 from casewise.selection.problem import Evaluator, Subset
 
-_FINALISTS, _CULL = 3, 3
+_FINALISTS, _CULL = 3, 4
 _FIRST_SHARE, _WORTH_A_GLANCE = 0.25, 24
 
 
@@ -35,7 +35,7 @@ class Race:
 
     def _scores(self, subsets: Sequence[Subset], folds: Sequence[int], share: float = 1.0) -> Array:
         """In portions, so that a budget or an interrupt is not kept waiting."""
-        size, parts = 8 * thread_count() if self.evaluator.is_costly else 64, []
+        size, parts = 16 * thread_count() if self.evaluator.is_costly else 64, []
         for start in range(0, len(subsets), size):
             if self.known and time.monotonic() > self.deadline:
                 raise OutOfTime

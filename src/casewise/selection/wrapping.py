@@ -15,7 +15,7 @@ from sklearn.svm import SVC, NuSVC, OneClassSVM
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from casewise.compiling import Array, in_threads
+from casewise.compiling import Array, in_threads_if_slow
 from casewise.selection.numeric import Column
 from casewise.selection.problem import Problem, Subset
 
@@ -59,7 +59,9 @@ class WrapperEvaluator:
 
     def scores(self, subsets: Sequence[Subset], folds: Sequence[int], share: float = 1.0) -> Array:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            found = in_threads(lambda job: self._score(*job, share), list(product(subsets, folds)))
+            found = in_threads_if_slow(
+                lambda job: self._score(*job, share), list(product(subsets, folds))
+            )
         return np.reshape(found, (len(subsets), len(folds)))
 
     def _block(self, feature: int, fold: int) -> Array:
