@@ -240,6 +240,7 @@ def test_bad_settings_are_refused(options, message):
 def test_a_selected_base_needs_only_its_features():
     base, new = CaseBase.build(padded(), select="forward"), padded(seed=1)
     assert base.info()["set_aside"] == dict.fromkeys(["noise", "word", "gappy"], "not selected")
+    assert "word" not in CaseBase.build(padded(), select="forward", use="word").info()["set_aside"]
     assert (base.detect(new["size", "colour"])["verdict"] == new["label"]).mean() > 0.97
 
 

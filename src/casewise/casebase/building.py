@@ -1,5 +1,6 @@
 """From a table to the first state of a case base."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +30,7 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     )
     found = understand(table, recipe)
     if recipe.select is not None:
-        found = _selected(found, recipe.select)
+        found = _selected(found, recipe.select, recipe.use)
     table, labels, rows = found.table, found.labels, found.rows
     if recipe.is_baseline and (source := source_column(table.columns)):
         rows = replace(rows, isolation=baseline.isolation(rows, table[source]))
@@ -49,14 +50,14 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     return assemble(1, model, labels, [chunk], len(rows), set(), None), chunk, storable(table)
 
 
-def _selected(found: Understood, how: Any) -> Understood:
+def _selected(found: Understood, how: Any, forced: Sequence[str]) -> Understood:
     """`how` is a method's name, or a selector."""
     from casewise.selection.nesting import enough_rows, selector_for
     from casewise.selection.problem import Problem
 
     if len(found.labels.names) < 2:
         raise CasewiseError("Selecting features takes at least two labels.")
-    selector = selector_for(how) if isinstance(how, str) else how
+    selector = selector_for(how, forced=forced) if isinstance(how, str) else how
     problem = Problem.of(found.rows.merged(), found.normal, enough_rows(selector))
     return found.with_features(selector.run(problem).chosen)
 

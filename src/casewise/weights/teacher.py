@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casewise.compiling import Array, thread_count
+from casewise.compiling import Array
 from casewise.similarity.space import Axis, Categories, Space
-from casewise.weights.examples import FEW, Examples
+from casewise.weights.examples import Examples
 
 _MOST_ROWS, _MOST_TREES, _ROUNDS = 30_000, 500, 70
 _PLAIN_SHARE = 0.3
@@ -55,7 +55,8 @@ def find_splits(examples: Examples, space: Space) -> Splits:
         "feature_pre_filter": False,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": thread_count() if len(sample) > FEW else 1,
+        # OpenMP's threads spin while they wait, which on a busy machine costs twenty times over.
+        "num_threads": 1,
         "verbosity": -1,
     }
     coded = [j for j, scale in enumerate(space.scales) if isinstance(scale, Categories)]
