@@ -40,7 +40,7 @@ class Database:
         address = f"{self.path.as_uri()}?mode=rw" if self.path else ":memory:"
         with self._explaining():
             self.connection = sqlite3.connect(
-                address, _PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+                address, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
             )
             weakref.finalize(self, self.connection.close)
             self.connection.execute("PRAGMA synchronous = EXTRA")

@@ -31,7 +31,7 @@ def spelled(column: pl.Series) -> tuple[list[str], Array]:
     for cell, count in zip(cells, np.bincount(inverse, minlength=len(cells)), strict=True):
         if key := value_key(cell):
             text = key if column.dtype.is_float() else " ".join(str(cell).split())
-            spellings.setdefault(key, Counter())[text] += count
+            spellings.setdefault(key, Counter())[text] += int(count)
     number = {key: at for at, key in enumerate(sorted(spellings))}
     names = [min(spellings[key].items(), key=lambda s: (-s[1], s[0]))[0] for key in number]
     return names, np.array([number.get(value_key(cell), -1) for cell in cells], np.int32)[inverse]
