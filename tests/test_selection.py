@@ -61,7 +61,9 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("is_forward", [True, False])
 @pytest.mark.parametrize(("model", "scoring"), [(SVC(C=10), "accuracy"), (GaussianNB(), "roc_auc")])
-def test_without_short_cuts_the_searches_match_mlxtend(is_forward, model, scoring):
+def test_without_short_cuts_the_searches_match_mlxtend(is_forward, model, scoring, monkeypatch):
+    # mlxtend 0.25 compares versions as text, and so takes scikit-learn 1.10 for an old one.
+    monkeypatch.setattr("mlxtend.feature_selection.utilities.sklearn_version", "1.9", raising=False)
     theirs = SequentialFeatureSelector(model, 3, forward=is_forward, scoring=scoring, cv=5).fit(
         X, Y
     )

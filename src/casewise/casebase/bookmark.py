@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ class Bookmark:
         if output.exists() and output.stat().st_size and not self._path.exists():
             raise CasewiseError(f"{output} exists already, and no follower wrote it. Name another.")
         try:
-            self._connection = sqlite3.connect(self._path, timeout=0)
+            self._connection = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
+            weakref.finalize(self, self._connection.close)
             self._connection.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
                 "CREATE TABLE IF NOT EXISTS place (id INTEGER PRIMARY KEY, content TEXT);"
