@@ -13,7 +13,6 @@ from casewise.weights.examples import Examples
 from casewise.weights.trials import Poll, Trial
 
 _PRIORS = (0.5, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-_MOST_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ def calibrated_vote(poll: Poll, vote: Vote, examples: Examples) -> Vote:
 
     # Every label that equal cases have must fit among the precedents, with one to spare.
     vote = vote._replace(k=max(vote.k, int(np.bincount(examples.site).max()) + 1))
-    sample = poll.take(slice(max(500, _MOST_CELLS // poll.label_count)))
+    sample = poll.take(slice(poll.affordable))
     rows = np.arange(len(sample.label))
 
     def with_settings(x: Array) -> Vote:
@@ -52,7 +51,7 @@ def calibrated_vote(poll: Poll, vote: Vote, examples: Examples) -> Vote:
 
 def _prior(poll: Poll, vote: Vote) -> float:
     """What the others' vote is worth beside equal cases, leaving out one repeat at a time."""
-    repeated = poll.together >= 2
+    repeated = np.flatnonzero(poll.together >= 2)[: poll.affordable]
     mass, together = poll.mass[repeated], poll.together[repeated]
     share = poll.take(repeated).shares(vote)[np.arange(len(mass)), poll.label[repeated]]
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from casewise.compiling import Array
+from casewise.compiling import Array, in_slices
 from casewise.retrieval.engine import Cases, Engine, in_order
 from casewise.retrieval.judge import ballots_of
 from casewise.retrieval.search import Queries
@@ -19,6 +19,7 @@ USUAL_PRECEDENTS, MOST_PRECEDENTS = 40, 135
 _KS = (5, 8, 12, 18, 27, USUAL_PRECEDENTS, 60, 90, MOST_PRECEDENTS)
 _POWERS = (1.0, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
 _SLACK = 0.005
+_MOST_CELLS = 1_000_000
 
 
 def queries_of(examples: Examples, space: Space) -> Queries:
@@ -101,8 +102,16 @@ class Poll:
     def shares(self, vote: Vote) -> Array:
         return tally(self.ballots, vote, self.label_count)
 
+    @property
+    def affordable(self) -> int:
+        """How many examples to tally at a time. Each takes a share for every label."""
+        return max(300, _MOST_CELLS // self.label_count)
+
     def right(self, vote: Vote) -> Array:
-        return self.shares(vote).argmax(axis=1) == self.label
+        def verdicts(rows: slice) -> Array:
+            return self.take(rows).shares(vote).argmax(axis=1)
+
+        return np.concatenate(in_slices(verdicts, len(self.label), self.affordable)) == self.label
 
     def accuracy(self, vote: Vote) -> float:
         return float(np.average(self.right(vote), weights=self.influence))
@@ -123,8 +132,9 @@ class Poll:
 
     def best_vote(self) -> tuple[float, Vote]:
         """The vote with the least squared error, and that error. Fewer precedents win near-ties."""
-        doubtful = self._doubtful()
-        share = doubtful.influence.sum() / self.influence.sum()
+        sample = self.take(slice(self.affordable))
+        doubtful = sample._doubtful()
+        share = doubtful.influence.sum() / sample.influence.sum()
         offset = max(float(np.median(self.ballots.distance[:, 0])), 1e-6)
         votes = [
             Vote(k, power, offset * scale, doubt=1e-6)
