@@ -16,6 +16,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import casewise
 from casewise.compiling import thread_count
+from casewise.errors import counted
 from casewise.evaluation.baselines import boosted, coded, matrix, one_hot
 
 SLOW_ROWS = 2000
@@ -93,7 +94,10 @@ def commands(folder, train, test, options):
     for rows in (1, 20_000, 500_000, 2_000_000):
         test[np.arange(rows) % test.height].write_csv(folder / "test.csv")
         call = ("detect", base, folder / "test.csv", "-o", folder / "out.csv")
-        yield f"`detect`, {rows:,} rows", *min(command(*call) for _ in range(1 + 2 * (rows == 1)))
+        yield (
+            f"`detect`, {counted(rows, 'row')}",
+            *min(command(*call) for _ in range(1 + 2 * (rows == 1))),
+        )
 
 
 def main(name="nsl-kdd"):
