@@ -79,3 +79,7 @@ class Model:
     tuning: Tuning
     rules: tuple[Rule, ...] = ()
     """The active ones, attacks before notices."""
+
+    def is_attack_rule(self, numbers: Array) -> Array:
+        """Which of these positions in `rules` alert. -1 is no rule."""
+        return np.array([*(rule.label is not None for rule in self.rules), False])[numbers]

@@ -43,10 +43,8 @@ class Rulebook:
         self._keeper = keeper
 
     def all(self) -> list[Rule]:
-        store = self._keeper.store
         with self._keeper.reading():
-            edition = store.current_editions().get("rules")
-            return list(store.document("rules", edition)) if edition else []
+            return self._keeper.store.current_list("rules")
 
     def get(self, sid: object) -> Rule | None:
         return next((rule for rule in self.all() if rule.sid == sid), None)

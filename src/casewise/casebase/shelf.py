@@ -20,10 +20,8 @@ class Shelf:
 
     def entries(self) -> list[Entry]:
         """Oldest first."""
-        store = self._keeper.store
         with self._keeper.reading():
-            edition = store.current_editions().get("library")
-            return list(store.document("library", edition)) if edition else []
+            return self._keeper.store.current_list("library")
 
     def __getitem__(self, name: str) -> Entry:
         entries = {name_key(entry.name): entry for entry in self._some()}

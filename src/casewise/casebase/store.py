@@ -135,6 +135,11 @@ class Store:
         query = "SELECT content FROM documents WHERE name = ? AND change = ?"
         return documents.loads(zlib.decompress(self._run(query, name, change).fetchone()[0]))
 
+    def current_list(self, name: str) -> list[Any]:
+        """A document that holds a list, as it now stands. Empty if none is in effect."""
+        edition = self.current_editions().get(name)
+        return list(self.document(name, edition)) if edition else []
+
     def put_labels(self, labels: Labels, start: int = 0) -> None:
         for number in range(start, len(labels.names)):
             row = (number, labels.names[number], labels.normal[number])

@@ -116,6 +116,6 @@ def judged(state: State, frame: pl.DataFrame, counts: matching.Counts, first_row
     rules, rule = state.model.rules, np.full(frame.height, -1)
     if rules and frame.height:
         rule = matching.hits(rules, frame, counts)
-        fires = np.array([each.label is not None for each in rules] + [False])[rule] & ~found.taught
+        fires = state.model.is_attack_rule(rule) & ~found.taught
         found = found._replace(alert=found.alert | fires, score=np.where(fires, 1.0, found.score))
     return Judged(state, frame, found, rule, first_row)

@@ -66,7 +66,7 @@ def table(
             found.resembles, 1, 3 - state.labels.is_normal[found.verdict]
         )
         if rules:
-            finding[np.array([*(each.label is not None for each in rules), False])[rule]] = 4
+            finding[state.model.is_attack_rule(rule)] = 4
         finding[found.taught] = 5
         columns += [pl.Series("score", found.score), pl.Series("alert", found.alert)]
         columns.append(_picked("finding", _FINDINGS, finding))
