@@ -7,10 +7,10 @@ from conftest import fruit
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from casewise import CaseClassifier
+from casewise import CaseClassifier, CaseRegressor
 
 
-@parametrize_with_checks([CaseClassifier(), CaseClassifier("gain")])
+@parametrize_with_checks([CaseClassifier(), CaseClassifier("gain"), CaseRegressor()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -62,3 +62,35 @@ def test_odd_pandas_types_and_every_way_to_name_categories(categorical):
         "time",
         "number",
     ]
+
+
+def prices(count, seed):
+    random = np.random.default_rng(seed)
+    people, kind = random.integers(1, 9, count), random.choice(["tent", "inn", "palace"], count)
+    each = np.select([kind == "tent", kind == "inn"], [20, 80], 400)
+    table = pd.DataFrame({"people": people, "days": random.uniform(1, 30, count), "kind": kind})
+    table["noise"] = random.normal(size=count)
+    return table, people * table["days"].to_numpy() * each * random.lognormal(0, 0.05, count)
+
+
+def test_the_regressor_adapts_its_precedents():
+    (table, price), (new, truth) = prices(400, 0), prices(1000, 1)
+    model, plain = CaseRegressor().fit(table, price), CaseRegressor(adaptation="none")
+    errors = [abs(m.predict(new) / truth - 1).mean() for m in (model, plain.fit(table, price))]
+    assert model.adaptation_ == "ratios" and errors[0] < 0.08 and errors[0] < errors[1] / 2
+    low, high = model.predict_interval(new, 0.8)
+    assert 0.73 < np.mean((low <= truth) & (truth <= high)) < 0.88
+    shown = model.precedents(new[:1])
+    assert shown["target"].to_list() == price[shown["case_id"]].tolist()
+    assert np.exp(shown["share"].dot(shown["adapted"].log())) == pytest.approx(
+        model.predict(new[:1])
+    )
+
+
+def test_the_regressor_solves_several_columns_from_the_same_precedents():
+    table, price = prices(200, 0)
+    model = CaseRegressor().fit(table, np.column_stack([price, -3 * table["days"]]))
+    assert model.predict(table)[:, 1] == pytest.approx(-3 * table["days"], abs=5)
+    assert model.predict_interval(table[:3])[0].shape == (3, 2)
+    with pytest.raises(ValueError, match="above 0"):
+        CaseRegressor(adaptation="ratios").fit(table, price - 1000)

@@ -11,7 +11,7 @@ from casewise.retrieval.novelty import Gauge, strangeness
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.terms import largest
 from casewise.retrieval.vote import Ballots, Vote, tally
-from casewise.similarity.measures import MISSING, pack
+from casewise.similarity.deltas import MISSING, Measures, pack
 from casewise.similarity.space import Axis, Space
 
 
@@ -24,7 +24,9 @@ class World:
         table = random.random((5, 5))
         self.table = ((table + table.T) / 2 * (1 - np.eye(5))).astype(np.float32)
         self.stand_in, self.penalty = random.random(width), random.random(width) / 2
-        self.measures = pack([self.table] + [None] * (width - 1), self.stand_in, self.penalty)
+        self.measures = Measures(
+            pack([self.table] + [None] * (width - 1), self.stand_in, self.penalty)
+        )
         profiles = random.random((12, width)) ** 3 * (random.random((12, width)) < 0.8) + 1e-9
         self.profiles = profiles / profiles.sum(axis=1, keepdims=True)
         self.cases = self.more(count)

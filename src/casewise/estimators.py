@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_consistent_length
+import polars as pl
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_consistent_length
 
 from casewise.compiling import Array
-from casewise.errors import CasewiseError
+from casewise.errors import CasewiseError, unknown
 from casewise.retrieval.search import Queries
 from casewise.similarity.features import CATEGORY, Feature
 from casewise.similarity.intake import TableEstimator
@@ -19,6 +20,7 @@ from casewise.weights import methods
 from casewise.weights.costs import cost_matrix
 from casewise.weights.examples import Examples
 from casewise.weights.fitting import fit
+from casewise.weights.regression import ADAPTATIONS, blended, regress
 
 
 class CaseClassifier(ClassifierMixin, TableEstimator):
@@ -100,6 +102,95 @@ class CaseClassifier(ClassifierMixin, TableEstimator):
     def predict(self, X: Any) -> Array:
         queries = self._queries(X)
         return self.classes_[self._judge.verdicts(queries)]
+
+
+class CaseRegressor(RegressorMixin, TableEstimator):
+    """Estimate one or several numbers from precedents, each adapted to the record.
+
+    Parameters
+    ----------
+    weights : "auto" or "equal"
+    adaptation : "none" averages the precedents' own targets. "differences" and "ratios" first
+        correct each for how it differs from the record. "auto" lets validation choose.
+    categorical : names or positions of the columns whose numbers are codes
+
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_ : as in scikit-learn
+    feature_importances_ : the weights, which sum to 1
+    adaptation_ : the one in use
+    """
+
+    def __init__(
+        self, weights: str = "auto", *, adaptation: str = "auto", categorical: Any = None
+    ) -> None:
+        self.weights = weights
+        self.adaptation = adaptation
+        self.categorical = categorical
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        if self.weights not in ("auto", "equal"):
+            raise unknown("weighting method for numbers", self.weights, ("auto", "equal"))
+        if self.adaptation not in ("auto", *ADAPTATIONS):
+            raise unknown("adaptation", self.adaptation, ("auto", *ADAPTATIONS))
+        frame = self._frame(X, reset=True)
+        if y is None:
+            raise ValueError("CaseRegressor requires y to be passed, but the target y is None.")
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        check_consistent_length(frame, y)
+        self._shape, targets = y.shape[1:], y.reshape(len(y), -1)
+        possible = [name for name in ADAPTATIONS if name != "ratios" or (y > 0).all()]
+        if not (chosen := [name for name in possible if self.adaptation in (name, "auto")]):
+            raise CasewiseError("Adapting by ratios needs every target to be above 0.")
+        zeros, ones = np.zeros(len(y), np.int32), np.ones(len(y))
+        coded = _named(self.categorical, frame.columns)
+        self._schema, values = infer(frame, None, zeros, ones, (), frame.columns, coded)
+        rows = Examples.of_rows(self._schema.features, values, zeros, ones)
+        self._model = regress(rows, targets, chosen, self.weights == "auto")
+        self.adaptation_ = self._model.blend.adaptation
+        self.feature_importances_ = self._model.memory.engine.profiles[0][self._schema.table_order]
+        return self
+
+    def _precedents(self, X: Any) -> tuple[Array, Array, Array, Array]:
+        frame = self._frame(X, reset=False)
+        return self._model.precedents(self._schema.values(frame))
+
+    def _given(self, scaled: Array) -> Array:
+        return self._model.blend.unscaled(scaled).reshape(len(scaled), *self._shape)
+
+    def predict(self, X: Any) -> Array:
+        return self._given(blended(*self._precedents(X)[2:]))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper bounds that held this share of held-out targets."""
+        estimate, errors = blended(*self._precedents(X)[2:]), np.abs(self._model.errors)
+        if not 0 < coverage < 1:
+            raise CasewiseError(f"coverage is a share between 0 and 1, not {coverage}.")
+        rank = int(np.ceil(coverage * (len(errors) + 1)))
+        reach = np.sort(errors, axis=0)[rank - 1] if rank <= len(errors) else np.inf
+        return self._given(estimate - reach), self._given(estimate + reach)
+
+    def precedents(self, X: Any) -> pl.DataFrame:
+        """Each record's precedents: their training row, share of the say, and adapted target."""
+        ids, distances, shares, adapted = self._precedents(X)
+        memory, (rows, ranks) = self._model.memory, np.nonzero(ids >= 0)
+        found = ids[rows, ranks]
+        return pl.DataFrame(
+            {
+                "row": rows,
+                "rank": ranks + 1,
+                "case_id": memory.known.case[found],
+                "similarity": 1 - distances[rows, ranks],
+                "share": shares[rows, ranks],
+                "target": memory.targets[found].reshape(-1, *self._shape),
+                "adapted": self._given(adapted[rows, ranks]),
+            }
+        )
 
 
 def _named(given: Any, columns: list[str]) -> list[str]:

@@ -2,29 +2,36 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
 from casewise.casebase import (
     building,
+    description,
     drift,
+    editing,
+    exchange,
     explanation,
+    finding,
     following,
     history,
     incidents,
+    listing,
+    pruning,
+    purging,
+    retention,
     rows,
     rulebook,
+    solving,
     teaching,
     verdicts,
 )
 from casewise.casebase.database import Database, drafting, refuse_to_overwrite
-from casewise.casebase.description import describe
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.labels import Families, FamilySource
 from casewise.casebase.state import State
@@ -32,6 +39,8 @@ from casewise.casebase.store import Change, Store
 from casewise.casebase.stream import Stream
 from casewise.casebase.understanding import Recipe
 from casewise.casebase.weighing import Weighing
+from casewise.errors import counted
+from casewise.similarity.declaration import Declaration, SchemaSource
 from casewise.tables import ReadOptions, Records, as_batches, as_frame, write
 from casewise.tables.frames import stack
 from casewise.weights.costs import CostSource
@@ -39,6 +48,7 @@ from casewise.weights.examples import Examples
 from casewise.weights.questionnaires import Sheets
 
 Location = str | os.PathLike[str]
+Ids = int | Sequence[int]
 
 
 def _several(values: Any) -> Any:
@@ -71,6 +81,7 @@ class CaseBase:
         ignore: Sequence[str] = (),
         use: Sequence[str] = (),
         categorical: Sequence[str] = (),
+        schema: SchemaSource | None = None,
         families: FamilySource | None = None,
         weights: str | None = None,
         experts: Sheets | None = None,
@@ -90,6 +101,7 @@ class CaseBase:
         `label` names the label column, and `normal` the labels that mean "nothing wrong". Both are
         found if left out; `label=None` and `normal=[]` say that there are none. `ignore` keeps
         columns out of the similarity, `use` keeps them in, and `categorical` makes numbers codes.
+        `schema` is a file or a dict of the features' measures and weights.
         `families` maps labels to coarser ones. `weights` names the weighting method, and `experts`
         are filled-in questionnaires. With `costs`, a verdict is the label expected to cost least.
         `false_alarms` is the share of normal records that may alert.
@@ -98,8 +110,6 @@ class CaseBase:
         table. `select` names a selection method, or is a selector, and keeps only its features.
         Only with `force` is an existing file replaced.
         """
-        if path is not None and not force:
-            refuse_to_overwrite(path)
         recipe = Recipe(
             label=label,
             normal=_several(normal),
@@ -116,22 +126,45 @@ class CaseBase:
             is_baseline=baseline,
             with_context=context,
             select=select,
+            declared=Declaration.of(schema),
         )
+
+        def fill(database: Database) -> State:
+            return building.write(
+                Store(database), *building.prepare(as_frame(table), recipe), note, who
+            )
+
+        return cls._made(path, force, fill)
+
+    @classmethod
+    def _made(cls, path: Location | None, force: bool, fill: Callable[[Database], State]) -> Self:
         if path is None:
-            state, chunk, frame = building.prepare(as_frame(table), recipe)
-            building.write(Store(database := Database(None)), state, chunk, frame, note, who)
+            state = fill(database := Database(None))
             return cls(Keeper(database, state))
+        if not force:
+            refuse_to_overwrite(path)
         with drafting(path, force) as draft:
-            state, chunk, frame = building.prepare(as_frame(table), recipe)
-            building.write(Store(draft), state, chunk, frame, note, who)
+            state = fill(draft)
         return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path)), state))
+
+    @classmethod
+    def restore(
+        cls,
+        xml: Location,
+        path: Location | None = None,
+        *,
+        force: bool = False,
+        note: str | None = None,
+        who: str | None = None,
+    ) -> Self:
+        """The base that `export` wrote to an XML file, with its ids and weights but no history."""
+        return cls._made(path, force, lambda database: exchange.restore(xml, database, note, who))
 
     @classmethod
     def for_rules(cls) -> Self:
         """A base in memory with no cases, to import rules into and `save`."""
-        state, database = rulebook.without_cases(), Database(None)
-        building.write(Store(database), state, None, pl.DataFrame(), None, None)
-        return cls(Keeper(database, state))
+        empty = rulebook.without_cases(), pl.DataFrame(), None, None
+        return cls._made(None, False, lambda database: building.write(Store(database), *empty))
 
     @classmethod
     def open(cls, path: Location) -> Self:
@@ -214,7 +247,47 @@ class CaseBase:
     def retrieve(self, records: Records, k: int = 5) -> pl.DataFrame:
         """The `k` most similar cases for each record. Among equally similar ones, the oldest."""
         state = self.state
-        return verdicts.precedents(state, self.stream().prepared(state, records), k)
+        state.require_cases()
+        return verdicts.precedents(state, self.stream().queries(state, records), k)
+
+    def find(
+        self,
+        query: Mapping[str, Any],
+        k: int = 5,
+        *,
+        where: str | None = None,
+        weights: Mapping[str, Any] | None = None,
+        floor: float = 0.0,
+        diverse: bool = False,
+    ) -> pl.DataFrame:
+        """The `k` cases most like a query, with their `similarities` on each feature that it gives.
+
+        Only cases that pass `where`, such as "price < 5000", are searched, and none less similar
+        than `floor` is given. `weights` multiply the base's. `diverse` cases are unlike each other.
+        """
+        search, store = finding.Search(query, k, where, weights, floor, diverse), self._keeper.store
+        with self._keeper.reading() as state:
+            return finding.find(store, state, search).table(store, state)
+
+    def solve(
+        self,
+        query: Mapping[str, Any],
+        columns: str | Sequence[str] | Mapping[str, solving.Adaptation],
+        k: int = 9,
+        *,
+        where: str | None = None,
+        weights: Mapping[str, Any] | None = None,
+        floor: float = 0.0,
+    ) -> solving.Solution:
+        """Work out `columns` from those of the cases that `find` gives.
+
+        Each may be mapped to "vote", "mean", "per FEATURE", or `function(query, case)`, which
+        gives the case's solution adapted to the query.
+        """
+        wanted = columns if isinstance(columns, Mapping) else dict.fromkeys(_several(columns))
+        search = finding.Search(query, k, where, weights, floor)
+        with self._keeper.reading() as state:
+            return solving.solve(self._keeper.store, state, search, wanted)
 
     def explain(self, records: Records, row: int = 0, k: int = 3) -> explanation.Explanation:
         """One of the records beside `k` of its precedents, and its best rival."""
@@ -247,14 +320,68 @@ class CaseBase:
             with self._keeper.reading() as before:
                 frame = self.stream().prepared(before, records)
                 lesson = teaching.prepare(before, frame, label, normal, scope, expires)
-                after = before.taught(before.revision, lesson.labels, [lesson.chunk])
-                return teaching.report(store, before, after, lesson, saved=False)
+                return teaching.report(store, before, lesson.applied_to(before), lesson, False)
         with self._keeper.writing() as states:
             before = states[0]
             frame = self.stream().prepared(before, records)
             lesson = teaching.prepare(before, frame, label, normal, scope, expires)
             states.append(teaching.commit(store, before, lesson, note, who))
             return teaching.report(store, before, states[-1], lesson, saved=True)
+
+    def add(self, records: Records, note: str | None = None, *, who: str | None = None) -> range:
+        """Add records as ordinary cases, which overrule nothing, and give their ids."""
+        store = self._keeper.store
+        with self._keeper.writing() as states:
+            new = teaching.Lesson.of(states[0], self.stream().prepared(states[0], records))
+            change = store.log("add", f"Added {counted(new.frame.height, 'case')}", note, who)
+            states.append(new.commit(store, states[0], change))
+        return range(states[0].next_id, states[-1].next_id)
+
+    def _change(self, how: Callable[..., State], *arguments: Any) -> Change:
+        with self._keeper.writing() as states:
+            states.append(how(self._keeper.store, states[0], *arguments))
+            return self._keeper.store.changes(states[0].revision)[0]
+
+    def edit(
+        self,
+        case: int,
+        values: Mapping[str, Any],
+        note: str | None = None,
+        *,
+        who: str | None = None,
+    ) -> Change:
+        """Change some of a case's columns. It keeps its id."""
+        return self._change(editing.edit, case, values, note, who)
+
+    def retire(self, cases: Ids, note: str | None = None, *, who: str | None = None) -> Change:
+        """Take cases out of use."""
+        return self._change(retention.retire, _several(cases), note, who)
+
+    def purge(
+        self,
+        cases: Ids = (),
+        note: str | None = None,
+        *,
+        retired: bool = False,
+        who: str | None = None,
+    ) -> Change:
+        """Erase some cases from the file for good or, with `retired`, all that are not in use."""
+        return self._change(purging.purge, _several(cases), retired, note, who)
+
+    def cap(self, most: int | None, note: str | None = None, *, who: str | None = None) -> Change:
+        """From now on, retire the oldest cases of the commonest labels beyond `most`."""
+        return self._change(retention.cap, most, note, who)
+
+    def prune(
+        self,
+        keep: float | None = None,
+        note: str | None = None,
+        *,
+        dry_run: bool = False,
+        who: str | None = None,
+    ) -> pruning.Pruned:
+        """Merge duplicates, and `keep` a share of the cases, or as few as judge as well."""
+        return pruning.prune(self._keeper, keep, dry_run, note, who)
 
     def log(self) -> pl.DataFrame:
         """Who changed what, when and why, oldest first."""
@@ -273,14 +400,21 @@ class CaseBase:
     def cases(self, ids: Sequence[int] | None = None, *, history: bool = False) -> pl.DataFrame:
         """Cases as they were given: those with `ids`, or all in use, with or without `history`."""
         if ids is None:
-            return stack(list(rows.in_use(self._keeper, history)))
+            return stack(list(listing.in_use(self._keeper, history)))
         with self._keeper.reading() as state:
-            frame = rows.by_id(self._keeper.store, state, _several(ids))
-        return rows.with_ids(state, np.array(_several(ids), np.int64), frame)
+            wanted = state.require_ids(_several(ids))
+            return rows.with_ids(state, wanted, rows.by_id(self._keeper.store, state, wanted))
 
     def export(self, path: Location | None, *, history: bool = False) -> None:
-        """Write all the cases in use to a file, or as CSV to standard output."""
-        write(rows.in_use(self._keeper, history), Path(path or "-"))
+        """Write the cases in use to a file, or as CSV to standard output. XML adds the model."""
+        if path is not None and exchange.is_xml(path):
+            exchange.export(self._keeper, path)
+        else:
+            write(listing.in_use(self._keeper, history), Path(path or "-"))
 
     def info(self) -> dict[str, Any]:
-        return describe(self.state)
+        return description.describe(self.state)
+
+    def schema(self) -> dict[str, Any]:
+        """The features' measures and manual weights, in the form that `build` takes."""
+        return description.declaration(self.state)

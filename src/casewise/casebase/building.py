@@ -9,21 +9,23 @@ import polars as pl
 
 from casewise import progress
 from casewise.casebase import baseline
+from casewise.casebase.loading import assemble
 from casewise.casebase.model import Encoding, Model, Tuning
 from casewise.casebase.scopes import source_column
-from casewise.casebase.state import State, assemble
-from casewise.casebase.store import FACTS, Chunk, Store
+from casewise.casebase.state import State
+from casewise.casebase.store import FACTS, Addition, Chunk, Store
 from casewise.casebase.understanding import Recipe, Understood, understand
 from casewise.errors import CasewiseError, counted
 from casewise.similarity.equality import twins
 from casewise.weights import methods
 from casewise.weights.costs import cost_matrix
 from casewise.weights.fitting import fit
+from casewise.weights.profiles import Profiles, Weights
 from casewise.weights.questionnaires import read_panel
 
 
-def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataFrame]:
-    """The state, and the cases to store with their rows."""
+def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, pl.DataFrame]:
+    """The state, and its cases' rows."""
     wanted = recipe.weights or ("equal" if recipe.is_baseline else None)
     method = methods.chosen(
         wanted, recipe.experts is not None, recipe.is_baseline or recipe.label is not None
@@ -38,7 +40,15 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     if recipe.experts is not None:
         panel = read_panel(recipe.experts, found.layout.schema, labels.names, rows.label)
     costs = None if recipe.costs is None else cost_matrix(recipe.costs, labels.names, labels.names)
-    fitted = fit(rows.merged(), methods.get(method, panel), labels.is_normal, recipe.false_alarms)
+    pins = Profiles(found.declared.shares(found.layout.schema.names))
+    fitted = fit(
+        rows.merged(),
+        methods.get(method, panel),
+        labels.is_normal,
+        recipe.false_alarms,
+        Weights(pins, pins),
+        found.declared.aggregate,
+    )
     tuning = Tuning(method, fitted.weights, fitted.calibration, len(rows), panel, costs)
     model = Model(found.layout, Encoding(fitted.space), tuning)
 
@@ -46,8 +56,8 @@ def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, Chunk, pl.DataF
     facts = np.zeros(len(rows), FACTS)
     facts["label"], facts["twin"] = rows.label, twins(rows.place, rows.label)
     facts["weight"], facts["isolation"] = rows.mass, rows.isolation
-    chunk = Chunk(0, 1, facts, fitted.space.encode(rows.values), rows.year)
-    return assemble(1, model, labels, [chunk], len(rows), set(), None), chunk, storable(table)
+    chunk = Chunk(0, facts, fitted.space.encode(rows.values), rows.year)
+    return assemble(1, model, labels, chunk), storable(table)
 
 
 def _selected(found: Understood, how: Any, forced: Sequence[str]) -> Understood:
@@ -74,20 +84,25 @@ def storable(frame: pl.DataFrame) -> pl.DataFrame:
 def write(
     store: Store,
     state: State,
-    chunk: Chunk | None,
     rows: pl.DataFrame,
     note: str | None,
     who: str | None,
-) -> None:
+    additions: Sequence[Addition] = (),
+) -> State:
+    """Without `additions`, no case was taught."""
     progress.report("Storing the cases")
-    model = state.model
+    model, cases = state.model, state.engine.cases
     with store.database.transaction(writing=True):
         store.create()
-        summary = f"Built from {counted(rows.height, 'row')}, with {model.tuning.method} weights"
-        change = store.log("build", summary if chunk else "Made for rules", note, who)
+        count = counted(int(cases.live.sum()), "row")
+        summary = f"Built from {count}, with {model.tuning.method} weights"
+        change = store.log("build", summary if state.next_id else "Made for rules", note, who)
         for name in ("layout", "encoding", "tuning"):
             store.put_document(change, name, getattr(model, name))
         store.put_labels(state.labels)
-        if chunk:
-            store.add_cases(chunk, rows)
-        store.put_tree(change, state.engine.tiers[0].tree)
+        if state.next_id:
+            store.put_cases(Chunk(0, state.facts, cases.coordinates, cases.year), rows)
+            for addition in additions or [Addition(0, state.next_id, change)]:
+                store.put_addition(addition)
+        store.put_tree(state.engine.tiers[0].tree)
+        return replace(state, snapshot=store.snapshot())

@@ -44,6 +44,7 @@ class Database:
             )
             weakref.finalize(self, self.connection.close)
             self.connection.execute("PRAGMA synchronous = EXTRA")
+            self.connection.execute("PRAGMA secure_delete = ON")
             self.connection.execute("PRAGMA trusted_schema = OFF")
         self.openings += 1
 

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from casewise import measures
 from casewise.casebase.labels import Families
 from casewise.casebase.model import Encoding, Layout, Tuning
+from casewise.measures.kinds import Curve
 from casewise.retrieval.novelty import Alarm
 from casewise.retrieval.tree import Tree
 from casewise.retrieval.vote import Vote
 from casewise.similarity.features import Feature
 from casewise.similarity.schema import Schema
-from casewise.similarity.space import Axis, Categories, Space
+from casewise.similarity.space import Axis, Categories, Ruler, Space
 from casewise.traffic.rules import Condition, Rule, Threshold
 from casewise.weights.calibration import Calibration
 from casewise.weights.experts import Panel
@@ -26,11 +28,12 @@ _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Layout, Schema, Feature, Families),
-        *(Encoding, Space, Axis, Categories, Tree),
+        *(Encoding, Space, Axis, Ruler, Curve, Categories, Tree),
         *(Tuning, Weights, Profiles, Calibration, Vote, Alarm, Panel, Entry),
         *(Rule, Condition, Threshold),
     )
-}
+} | {f"measure {name}": kind for name, kind in measures.BY_NAME.items()}
+_NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
 def dumps(value: object) -> bytes:
@@ -42,13 +45,17 @@ def loads(content: bytes) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    if type(value) is str:
+        return value
     if isinstance(value, np.ndarray):
         little = value.astype(value.dtype.newbyteorder("<"))
         data = base64.b64encode(little.tobytes()).decode()
         return {"is": "array", "type": little.dtype.str, "shape": value.shape, "data": data}
-    if type(value) in _TYPES.values():
-        names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
-        return {"is": type(value).__name__} | {name: _plain(getattr(value, name)) for name in names}
+    if type(value) in _NAMES:
+        names = (
+            [f.name for f in fields(value) if f.compare] if is_dataclass(value) else value._fields
+        )
+        return {"is": _NAMES[type(value)]} | {name: _plain(getattr(value, name)) for name in names}
     if isinstance(value, dict):
         return {"is": "mapping", "items": _plain(list(value.items()))}
     if isinstance(value, list | tuple):

@@ -14,6 +14,7 @@ from casewise.errors import CasewiseError
 from casewise.retrieval.index import UNIT
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.terms import weights
+from casewise.similarity.deltas import MEAN
 from casewise.traffic.matching import Resemblance, resemblances
 from casewise.traffic.rules import Rule
 
@@ -31,7 +32,9 @@ class Comparison:
     """Every column of the case, as it was given."""
     weights: dict[str, float]
     contributions: dict[str, float]
-    """Weight × (1 - δ). They sum to `similarity` exactly."""
+    """Weight × (1 - δ). Under the weighted mean, they sum to `similarity` exactly."""
+    similarities: dict[str, float]
+    """1 - δ"""
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,7 @@ def explain(store: Store, judged: Judged, k: int) -> Explanation:
     first, rival, normal = (int(ids[0]) for ids in (found.case, found.rival, found.closest_normal))
     ids = [first, *(int(case) for case in voters if case not in (first, -1))][:k]
     wanted = [case for case in dict.fromkeys([*ids, rival, normal]) if case >= 0]
-    stored = rows.by_id(store, state, wanted).to_dicts()
+    stored = rows.by_id(store, state, np.array(wanted)).to_dicts()
     cases = {c: _compare(state, queries, c, v) for c, v in zip(wanted, stored, strict=True)}
     summary = by_rule + _summary(
         result | {"alert": result.get("alert") and not by_rule},
@@ -111,15 +114,20 @@ def _compare(state: State, queries: Queries, case: int, values: dict[str, Any]) 
     units = np.floor(weights(engine.weighted, case, queries.years[0]))
     # What rounding down has lost goes to the heaviest feature, so that the weights sum to 1.
     units[units.argmax()] += UNIT - units.sum()
-    kept = units - engine.terms(queries, np.array([case]))[0]
+    terms, alike = (
+        engine.terms(queries, ids := np.array([case])),
+        engine.similarities(queries, ids)[0],
+    )
+    kept = units - terms[0] if engine.measures.packed.aggregate == MEAN else units * alike
     return Comparison(
         case,
         state.label_values[int(engine.cases.label[case])],
-        float(kept.sum() / UNIT),
+        float(engine.similarity(engine.distances(terms))[0]),
         float(engine.cases.mass[case]),
         values,
         {schema.names[j]: float(units[j] / UNIT) for j in schema.table_order},
         {schema.names[j]: float(kept[j] / UNIT) for j in schema.table_order},
+        {schema.names[j]: float(alike[j]) for j in schema.table_order},
     )
 
 

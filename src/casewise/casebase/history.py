@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from casewise.casebase import rows
-from casewise.casebase.state import State, load, read_model
+from casewise.casebase import editing, rows
+from casewise.casebase.loading import load, read_model, settled
+from casewise.casebase.state import State
 from casewise.casebase.store import Change, Store
 from casewise.errors import CasewiseError
 
@@ -21,23 +22,24 @@ def undo(
     store: Store, state: State, number: int | None, note: str | None, who: str | None
 ) -> tuple[Change, State]:
     """Append the inverse of a change: by default, of the newest one that is not itself an undo."""
-    changes, undone = {change.id: change for change in store.changes()}, store.undone()
+    undone, newest = store.undone(), store.revision()
     if number is None:
-        open_ones = [c.id for c in changes.values() if c.id not in undone and c.undoes is None]
-        number = open_ones[-1]
-    if number not in changes:
-        raise CasewiseError(f"There is no change {number}. The log runs from 1 to {len(changes)}.")
-    if changes[number].kind == "build":
+        backwards = filter(None, map(store.change, range(newest, 0, -1)))
+        number = next(c.id for c in backwards if c.id not in undone and c.undoes is None)
+    if (origin := store.change(number)) is None:
+        raise CasewiseError(f"There is no change {number}. The log runs from 1 to {newest}.")
+    if origin.kind == "build":
         raise CasewiseError("There is nothing to undo but the build itself.")
+    if origin.kind == "purge":
+        raise CasewiseError(f"Change {number} is a purge, which is for good. Name another change.")
     if number in undone:
         raise CasewiseError(f"Change {number} was undone already, by change {undone[number]}.")
-    origin = changes[number]
-    while origin.undoes is not None:
-        origin = changes[origin.undoes]
-    if later := _conflict(store, state, origin.id, undone):
+    while earlier := store.change(origin.undoes or 0):
+        origin = earlier
+    if later := store.change(_conflict(store, state, origin.id, undone) or 0):
         raise CasewiseError(
-            f"Change {number} cannot be undone, as change {later} came after it and builds on the "
-            f"same things ({changes[later].summary}). Undo change {later} first."
+            f"Change {number} cannot be undone, as change {later.id} came after it and builds on "
+            f"the same things ({later.summary}). Undo change {later.id} first."
         )
 
     encoding = store.current_editions()["encoding"]
@@ -46,15 +48,18 @@ def undo(
     model, moved = read_model(store), store.current_editions()["encoding"] != encoding
     if moved:
         rows.encode_again(store, state, model.encoding)
-    after = load(store, model, regrow=moved)
-    if moved:
-        store.put_tree(change, after.engine.tiers[0].tree)
-    return store.changes(change - 1)[0], after
+    if origin.kind == "edit":
+        editing.swap(store, state, origin.id)
+    after = load(store, state, model, regrow=moved)
+    if not after.engine.cases.live.any() and after.next_id:
+        raise CasewiseError("That would leave no case in use.")
+    return store.changes(change - 1)[0], settled(store, after)
 
 
 def _conflict(store: Store, state: State, origin: int, undone: dict[int, int]) -> int | None:
     """A change in effect that rewrote what `origin` wrote, or gave one of its cases weights."""
-    editions = store.editions()
+    edits = [(f"case {case}", change) for change, case in store.edits().items()]
+    editions = store.editions() + edits
     written = {name for name, change in editions if change == origin}
     if origin in undone:
         # A redo also needs the ground it stood on: what was in effect then must not be undone.

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from casewise.casebase.database import Database
-from casewise.casebase.state import State, caught_up
+from casewise.casebase.loading import caught_up
+from casewise.casebase.state import State
 from casewise.casebase.store import Store
 
 

@@ -1,6 +1,6 @@
 """What a case base knows besides its cases. Each of these is stored as one document."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from casewise.casebase.labels import Families
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, quoted
+from casewise.similarity.deltas import NewWords
 from casewise.similarity.schema import Schema
 from casewise.similarity.space import Space
 from casewise.tables.times import as_seconds
@@ -79,6 +80,20 @@ class Model:
     tuning: Tuning
     rules: tuple[Rule, ...] = ()
     """The active ones, attacks before notices."""
+    most_cases: int | None = None
+    words: int = 0
+    """How many the schema has gained since the build."""
+
+    def plus(self, words: NewWords) -> "Model":
+        if not self.layout.schema.worded:
+            return self
+        schema = self.layout.schema.plus(words)
+        return replace(
+            self,
+            layout=replace(self.layout, schema=schema),
+            encoding=replace(self.encoding, space=self.encoding.space.worded_by(schema.features)),
+            words=self.words + sum(map(len, words.values())),
+        )
 
     def is_attack_rule(self, numbers: Array) -> Array:
         """Which of these positions in `rules` alert. -1 is no rule."""

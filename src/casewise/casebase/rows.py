@@ -1,42 +1,42 @@
 """The stored cases as rows again, and as examples to learn from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
-from casewise.casebase import scopes
-from casewise.casebase.keeper import Keeper
 from casewise.casebase.model import Encoding
 from casewise.casebase.state import State
-from casewise.casebase.store import Store
+from casewise.casebase.store import Chunk, Store
 from casewise.casebase.understanding import groups, split
 from casewise.compiling import Array
-from casewise.errors import CasewiseError
 from casewise.tables.frames import beside, stack, with_exactly
 from casewise.weights.examples import Examples
 
 
-def _whole(store: Store, state: State, first: int) -> pl.DataFrame:
+def whole(store: Store, state: State, first: int) -> pl.DataFrame:
     """A chunk with all the base's columns. A taught record may have lacked some."""
     return with_exactly(store.rows(first), state.schema.columns)
 
 
-def by_id(store: Store, state: State, ids: Sequence[int] | Array) -> pl.DataFrame:
+def homes(store: Store, ids: Array) -> Iterator[tuple[int, Array]]:
+    """The chunks that hold some rising ids: each one's first id, and those that it holds."""
+    while len(ids):
+        home = store.home(ids[0])
+        here, ids = np.split(ids, [np.searchsorted(ids, home.stop)])
+        yield home.start, here
+
+
+def by_id(store: Store, state: State, ids: Array) -> pl.DataFrame:
     """The rows of some cases, in the order asked for."""
-    state.require_cases()
-    wanted, firsts = np.asarray(ids, np.int64), store.firsts()
-    for case in wanted[(wanted < 0) | (wanted >= state.next_id)][:1]:
-        raise CasewiseError(f"There is no case {case}. Ids run from 0 to {state.next_id - 1}.")
-    home = firsts[np.searchsorted(firsts, wanted, "right") - 1]
-    parts = [
-        _whole(store, state, first)[wanted[home == first] - first] for first in np.unique(home)
-    ]
-    if not parts:
-        return _whole(store, state, 0).clear()
-    return stack(parts)[np.argsort(np.argsort(home, kind="stable"))]
+    rising, back = np.unique(ids, return_inverse=True)
+    parts = [_some(whole(store, state, first), at - first) for first, at in homes(store, rising)]
+    return stack(parts)[back] if parts else whole(store, state, 0).clear()
+
+
+def _some(frame: pl.DataFrame, rows: Array) -> pl.DataFrame:
+    return frame.slice(int(rows[0]), 1) if len(rows) == 1 else frame[rows]
 
 
 def with_ids(state: State, ids: Array, frame: pl.DataFrame, *more: pl.Series) -> pl.DataFrame:
@@ -47,37 +47,23 @@ def with_ids(state: State, ids: Array, frame: pl.DataFrame, *more: pl.Series) ->
     return beside([pl.Series("case_id", ids, pl.Int64)], frame, after, "original_")
 
 
-def in_use(keeper: Keeper, history: bool) -> Iterator[pl.DataFrame]:
-    """All the cases in use, a chunk at a time. No lock is held between chunks."""
-    store = keeper.store
-    with keeper.reading() as state:
-        state.require_cases()
-        firsts, openings = store.firsts(), store.database.openings
-        notes = {change.id: change.note for change in store.changes()}
-    for first in firsts[firsts < state.next_id]:
-        with keeper.reading():
-            if store.database.openings != openings:
-                raise CasewiseError(f"{store.database.name} was replaced while it was being read.")
-            chunk, frame = store.chunk(first), _whole(store, state, first)
-        more = []
-        if history:
-            expiry = chunk.expires and datetime.fromtimestamp(chunk.expires, UTC).replace(
-                tzinfo=None
-            )
-            count, where = frame.height, list(map(scopes.shown, chunk.scopes or ()))
-            more = [
-                pl.Series("change", [chunk.change] * count),
-                pl.Series("note", [notes[chunk.change]] * count, pl.String),
-                pl.Series("scope", where or [None] * count, pl.String),
-                pl.Series("expires", [expiry] * count, pl.Datetime("us")),
-            ]
-        yield with_ids(state, chunk.ids, frame, *more).filter(state.engine.cases.live[chunk.ids])
+def parts(store: Store, state: State, first: int = 0) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The chunks from `first` on, with the cases that are not in use."""
+    while first < state.next_id:
+        yield first, (frame := whole(store, state, first))
+        first += frame.height
 
 
-def _parts(store: Store, state: State) -> Iterator[tuple[int, pl.DataFrame]]:
-    firsts = store.firsts()
-    for first in firsts[firsts < state.next_id]:
-        yield int(first), _whole(store, state, first)
+def column(store: Store, state: State, name: str) -> pl.Series:
+    """One column of every case. It is remembered until stored cases change."""
+    token, known = store.columns.get(name, (None, pl.DataFrame()))
+    if token != state.snapshot or known.height > state.next_id:
+        known = pl.DataFrame()
+    if known.height < state.next_id:
+        more = [frame.select(name) for _, frame in parts(store, state, known.height)]
+        known = stack([known, *more] if known.height else more).rechunk()
+        store.columns[name] = state.snapshot, known
+    return known.to_series()
 
 
 def examples(store: Store, state: State, encoding: Encoding | None = None) -> Examples:
@@ -86,7 +72,7 @@ def examples(store: Store, state: State, encoding: Encoding | None = None) -> Ex
     layout, cases = state.model.layout, state.engine.cases
     encoding = encoding or state.model.encoding
     values, group, year = [], [], []
-    for _, frame in _parts(store, state):
+    for _, frame in parts(store, state):
         values.append(state.schema.values(frame))
         group.append(groups(layout, frame))
         year.append(encoding.years(frame))
@@ -102,6 +88,23 @@ def examples(store: Store, state: State, encoding: Encoding | None = None) -> Ex
 
 
 def encode_again(store: Store, state: State, encoding: Encoding) -> None:
-    for first, frame in _parts(store, state):
+    for first, frame in parts(store, state):
         coordinates = encoding.space.encode(state.schema.values(frame))
         store.put_coordinates(first, coordinates, encoding.years(frame))
+    store.renew()
+
+
+def coalesce(store: Store, state: State) -> None:
+    """Join runs of small chunks, such as corrections leave."""
+    runs: list[list[range]] = []
+    for ids in store.small_chunks():
+        if not runs or runs[-1][-1].stop != ids.start:
+            runs.append([])
+        runs[-1].append(ids)
+    cases = state.engine.cases
+    for run in (run for run in runs if len(run) > 1):
+        frame = stack([store.rows(ids.start) for ids in run])
+        at = slice(run[0].start, run[-1].stop)
+        store.put_cases(
+            Chunk(at.start, state.facts[at], cases.coordinates[at], cases.year[at]), frame
+        )

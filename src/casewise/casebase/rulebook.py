@@ -8,8 +8,10 @@ import polars as pl
 
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.labels import Families, Labels
+from casewise.casebase.loading import assemble
 from casewise.casebase.model import Encoding, Layout, Model, Tuning
-from casewise.casebase.state import State, assemble
+from casewise.casebase.state import State
+from casewise.casebase.store import FACTS, Chunk
 from casewise.errors import CasewiseError, counted
 from casewise.retrieval.novelty import Alarm
 from casewise.retrieval.vote import Vote
@@ -30,7 +32,8 @@ def without_cases() -> State:
     weights = Weights(Profiles(np.ones(1)), Profiles.unset(1))
     tuning = Tuning("equal", weights, Calibration(Vote(), Alarm()), 0)
     model = Model(layout, Encoding(Space((Categories(closed=False),))), tuning)
-    return assemble(1, model, Labels(("",), (False,)), [], 0, set(), None)
+    nothing = Chunk(0, np.zeros(0, FACTS), np.zeros((0, 1), np.float32), np.zeros(0))
+    return assemble(1, model, Labels(("",), (False,)), nothing)
 
 
 def census(rules: Sequence[Rule]) -> dict[str, int]:

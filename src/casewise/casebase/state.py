@@ -1,7 +1,6 @@
 """One revision of a case base, in memory and ready to judge. It never changes."""
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,19 +10,18 @@ import polars as pl
 from casewise.casebase.labels import Labels
 from casewise.casebase.model import Model
 from casewise.casebase.scopes import Scopes
-from casewise.casebase.store import FACTS, Chunk, Store
+from casewise.casebase.store import Addition, Chunk
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
-from casewise.retrieval.engine import Cases, Engine, with_room
+from casewise.retrieval.engine import Cases, Engine, appended
 from casewise.retrieval.judge import Judge
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Gauge
 from casewise.retrieval.search import Queries
-from casewise.retrieval.tree import Tree
+from casewise.similarity.deltas import NewWords
 from casewise.similarity.equality import places
 from casewise.similarity.schema import Schema
 from casewise.tables.times import as_seconds
-from casewise.weights.profiles import Weights
 
 _LABEL_TYPES = {"integer": pl.Int64, "number": pl.Float64}
 
@@ -39,6 +37,10 @@ class State:
     scopes: Scopes
     valid_until: float
     """When the next taught case expires."""
+    facts: Array
+    """[case], as they are stored."""
+    snapshot: str | None
+    """The store's token for these cases and this tree. None if the tree is not stored."""
 
     @property
     def schema(self) -> Schema:
@@ -70,7 +72,10 @@ class State:
         vote, alarm = tuning.calibration.vote, tuning.calibration.alarm
         listing = np.array(self.schema.table_order)
         normal = self.labels.is_normal
-        return Judge(self.engine, self.gauge, vote, normal, alarm, self.lessons, costs, listing)
+        idle = next((n for n in range(count) if count - 1 - n not in self.labels.unused), 0)
+        return Judge(
+            self.engine, self.gauge, vote, normal, alarm, self.lessons, costs, listing, idle
+        )
 
     @cached_property
     def label_values(self) -> pl.Series:
@@ -92,27 +97,54 @@ class State:
         known_as = (
             identities(frame) if self.model.layout.are_flows else np.zeros(frame.height, np.uint64)
         )
-        return Queries(coordinates, self.scopes.holding(frame), encoding.years(frame), known_as)
+        scopes, years = self.scopes.holding(frame), encoding.years(frame)
+        return Queries(coordinates, scopes, years, known_as, self.schema.new_words(frame))
 
-    def taught(self, revision: int, labels: Labels, chunks: Sequence[Chunk]) -> "State":
-        """The state after more teaching. Only the newest state may be taught."""
-        scopes = self.scopes.plus(scope for chunk in chunks for scope in chunk.scopes or ())
-        facts = np.concatenate([chunk.facts for chunk in chunks])
+    def require_ids(self, ids: Sequence[int] | Array, in_use: bool = False) -> Array:
+        self.require_cases()
+        for case in ids:
+            if not isinstance(case, int | np.integer) or not 0 <= case < self.next_id:
+                raise CasewiseError(
+                    f"There is no case {case}. Ids run from 0 to {self.next_id - 1}."
+                )
+        wanted = np.asarray(ids, np.int64)
+        for case in wanted[self.facts["weight"][wanted] == 0][:1]:
+            raise CasewiseError(f"Case {case} was purged.")
+        for case in wanted[in_use & ~self.engine.cases.live[wanted]][:1]:
+            raise CasewiseError(f"Case {case} is not in use: it was retired, undone, or expired.")
+        return wanted
+
+    def extended(
+        self, labels: Labels, chunk: Chunk, additions: Sequence[Addition], words: NewWords
+    ) -> "State":
+        """The state with more cases. Only the newest state may be extended."""
+        taught = taught_by(additions)
+        scopes, facts = self.scopes.plus(taught.values()), chunk.facts
         profile = self.model.tuning.weights.label_profiles(facts["label"])
-        coordinates = np.concatenate([chunk.coordinates for chunk in chunks])
-        years = np.concatenate([chunk.years for chunk in chunks])
-        more = Cases.of(coordinates, facts["label"], facts["weight"], profile, years)
-        more.scope[:] = [scopes.numbers[scope] for chunk in chunks for scope in chunk.scopes or ()]
-        ids = np.arange(self.next_id, self.next_id + len(facts))
+        more = Cases.of(chunk.coordinates, facts["label"], facts["weight"], profile, chunk.years)
+        at = np.fromiter(taught, np.int64) - chunk.first
+        more.scope[at] = [scopes.numbers[scope] for scope in taught.values()]
+        model = self.model.plus(words) if words else self.model
         return replace(
             self,
-            revision=revision,
+            revision=additions[-1].change,
+            model=model,
             labels=replace(labels, unused=self.labels.unused - set(facts["label"].tolist())),
-            engine=self.engine.extended(more),
-            lessons=self.lessons.plus(ids, coordinates, facts["identity"]),
+            engine=replace(self.engine.extended(more), measures=model.encoding.space.measures),
+            lessons=self.lessons.plus(chunk.ids[at], chunk.coordinates[at], facts["identity"][at]),
             scopes=scopes,
-            valid_until=min(self.valid_until, *(chunk.expires or np.inf for chunk in chunks)),
+            valid_until=min(self.valid_until, *(each.expires or np.inf for each in additions)),
+            facts=appended(self.facts, facts),
         )
+
+
+def taught_by(additions: Sequence[Addition]) -> dict[int, str]:
+    """The scope of each taught case."""
+    return {
+        case: scope
+        for each in additions
+        for case, scope in enumerate(each.scopes or (), each.first)
+    }
 
 
 def identities(flows: pl.DataFrame) -> Array:
@@ -123,88 +155,3 @@ def identities(flows: pl.DataFrame) -> Array:
         *(flows[name].cast(pl.Float64, strict=False) for name in numbers),
     ]
     return places(np.array([column.to_numpy() for column in columns]))
-
-
-def read_model(store: Store) -> Model:
-    editions = store.current_editions()
-    names = [name for name in ("layout", "encoding", "tuning", "active rules") if name in editions]
-    return Model(*(store.document(name, editions[name]) for name in names))
-
-
-def load(store: Store, model: Model | None = None, regrow: bool = False) -> State:
-    """The newest state. With `regrow`, the stored tree is not used."""
-    return assemble(
-        store.changes()[-1].id,
-        model or read_model(store),
-        store.labels(),
-        store.chunks(),
-        store.next_id(),
-        set(store.undone()),
-        None if regrow else store.tree(),
-    )
-
-
-def assemble(
-    revision: int,
-    model: Model,
-    labels: Labels,
-    chunks: Iterable[Chunk],
-    count: int,
-    undone: set[int],
-    tree: Tree | None,
-) -> State:
-    space, weights = model.encoding.space, model.tuning.weights
-    coordinates = with_room((count, len(space.scales)), np.dtype(np.float32))
-    facts, years, live = np.empty(count, FACTS), np.empty(count), np.ones(count, np.bool_)
-    taught: dict[int, str] = {}
-    now, valid_until = time.time(), np.inf
-    for chunk in chunks:
-        run = slice(chunk.first, chunk.first + len(chunk.facts))
-        coordinates[run], facts[run], years[run] = chunk.coordinates, chunk.facts, chunk.years
-        if chunk.change in undone or (chunk.expires or np.inf) <= now:
-            live[run] = False
-        elif chunk.scopes is not None:
-            taught.update(enumerate(chunk.scopes, chunk.first))
-            valid_until = min(valid_until, chunk.expires or np.inf)
-
-    profiles, profile_of = weights.laid_out(facts["label"], np.arange(count))
-    cases = Cases.of(coordinates, facts["label"], _masses(facts, live, weights), profile_of, years)
-    scopes, ids = Scopes().plus(taught.values()), np.fromiter(taught, np.int64)
-    cases.scope[ids] = [scopes.numbers[scope] for scope in taught.values()]
-    cases.isolation[:] = facts["isolation"]
-    engine = Engine.of(space.measures, cases._replace(live=live), profiles, tree)
-    engine = replace(engine, label_count=len(labels.names), rates=weights.rates)
-    in_use = np.bincount(facts["label"][live], minlength=len(labels.names))
-    labels = replace(labels, unused=frozenset(np.flatnonzero(in_use == 0).tolist()))
-    lessons = Lessons().plus(ids, coordinates[ids], facts["identity"][ids])
-    gauge = Gauge.of(space, profiles[0])
-    return State(revision, model, labels, engine, gauge, lessons, scopes, valid_until)
-
-
-def _masses(facts: Array, live: Array, weights: Weights) -> Array:
-    """The first of equal cases votes for them all, save those that have weights of their own."""
-    ids = np.arange(len(facts))
-    joining = live.copy()
-    # What was learned for the first of them was learned for them all.
-    joining[[c for c in weights.own if c in weights.manual.by_case or facts["twin"][c] != c]] = (
-        False
-    )
-    leader = np.full(len(facts), len(facts))
-    np.minimum.at(leader, facts["twin"][joining], ids[joining])
-    voter = np.where(joining, leader[facts["twin"]], ids)
-    return np.bincount(voter, facts["weight"] * live, len(facts))
-
-
-def caught_up(state: State | None, store: Store) -> State:
-    """The newest state, with no more loading than the changes since `state` need."""
-    if state is None or time.time() >= state.valid_until:
-        return load(store)
-    changes = store.changes(state.revision)
-    if not changes:
-        return state
-    if any(change.kind != "teach" for change in changes):
-        return load(store)
-    if store.tree_change() > state.revision:
-        return load(store, state.model)
-    later = state.taught(changes[-1].id, store.labels(), list(store.chunks(state.next_id)))
-    return later if time.time() < later.valid_until else load(store, state.model)

@@ -1,16 +1,18 @@
 """The tables of a case base.
 
-`changes`, `documents`, `labels` and `cases` are the truth, and only ever gain rows. `coordinates`
-and `tree` follow from them, and are rewritten in the same transaction as whatever outdates them.
+`coordinates` and `tree` follow from the others, and are rewritten in the same transaction as
+whatever outdates them. An edit keeps the row that it replaced. Only a purge loses anything.
 """
 
 import getpass
 import io
 import json
+import secrets
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from casewise.casebase.database import Database
 from casewise.casebase.labels import Labels
 from casewise.compiling import Array
 from casewise.retrieval.tree import Tree
+from casewise.similarity.deltas import NewWords
 
 _TABLES = """
 changes (id INTEGER PRIMARY KEY, time TEXT NOT NULL, who TEXT NOT NULL, kind TEXT NOT NULL,
@@ -28,11 +31,16 @@ changes (id INTEGER PRIMARY KEY, time TEXT NOT NULL, who TEXT NOT NULL, kind TEX
 documents (name TEXT NOT NULL, change INTEGER NOT NULL REFERENCES changes, content BLOB NOT NULL,
     PRIMARY KEY (name, change));
 labels (number INTEGER PRIMARY KEY, name TEXT NOT NULL, normal INTEGER NOT NULL);
-cases (first INTEGER PRIMARY KEY, count INTEGER NOT NULL,
-    change INTEGER NOT NULL REFERENCES changes, expires REAL, scopes TEXT,
+words (feature INTEGER NOT NULL, word TEXT NOT NULL);
+additions (first INTEGER PRIMARY KEY, count INTEGER NOT NULL,
+    change INTEGER NOT NULL REFERENCES changes, expires REAL, scopes TEXT);
+cases (first INTEGER PRIMARY KEY, count INTEGER NOT NULL, facts BLOB NOT NULL, rows BLOB NOT NULL);
+edits (change INTEGER PRIMARY KEY REFERENCES changes, id INTEGER NOT NULL,
     facts BLOB NOT NULL, rows BLOB NOT NULL);
+retirements (change INTEGER PRIMARY KEY REFERENCES changes, content BLOB NOT NULL);
 coordinates (first INTEGER PRIMARY KEY, years BLOB NOT NULL, data BLOB NOT NULL);
-tree (change INTEGER NOT NULL, content BLOB NOT NULL)
+tree (content BLOB NOT NULL);
+snapshot (token TEXT NOT NULL)
 """
 
 FACTS = np.dtype(
@@ -44,9 +52,14 @@ FACTS = np.dtype(
         ("identity", "<u8"),
     ]
 )
-"""`twin` is the id of the first equal case that was built with this one, or its own."""
+"""`twin` is the id of the first equal case that was built with this one, or its own; after an
+edit it is -1. A purged case has no `weight`."""
 
-_CHUNK_CELLS = 250_000
+RETIREMENT = np.dtype([("id", "<i4"), ("weight", "<f4")])
+"""A weight of 0 retires the case. Any other is the rows that it now stands for."""
+
+_CHUNK_CELLS = 131_072
+_SMALL = 64
 
 
 class Change(NamedTuple):
@@ -59,22 +72,46 @@ class Change(NamedTuple):
     undoes: int | None
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Addition(NamedTuple):
     """Cases with consecutive ids that one change added."""
 
     first: int
+    size: int
     change: int
+    expires: float | None = None
+    scopes: Sequence[str] | None = None
+    """Each case's scope if they were taught, else None."""
+
+    @property
+    def run(self) -> slice:
+        return slice(self.first, self.first + self.size)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Cases with consecutive ids."""
+
+    first: int
     facts: Array
     coordinates: Array
     years: Array
-    scopes: Sequence[str] | None = None
-    """Each case's scope if they were taught, else None."""
-    expires: float | None = None
 
     @property
     def ids(self) -> Array:
         return np.arange(self.first, self.first + len(self.facts))
+
+
+def _packed(frame: pl.DataFrame) -> bytes:
+    """zlib's level 0 does not compress, but adds a checksum."""
+    content, is_small = io.BytesIO(), frame.height <= _SMALL
+    compression: Any = "uncompressed" if is_small else "zstd"
+    frame.write_ipc(content, compression=compression, compat_level=pl.CompatLevel.oldest())
+    return zlib.compress(content.getvalue(), int(is_small))
+
+
+@lru_cache(maxsize=64)
+def _unpacked(content: bytes) -> pl.DataFrame:
+    return pl.read_ipc(zlib.decompress(content))
 
 
 def _user() -> str:
@@ -89,6 +126,8 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.columns: dict[str, tuple[str | None, pl.DataFrame]] = {}
+        """Those that were read whole, each with the `snapshot` of the time."""
 
     def _run(self, statement: str, *values: Any) -> Any:
         return self.database.connection.execute(statement, values)
@@ -97,6 +136,8 @@ class Store:
         self.database.stamp()
         for table in _TABLES.split(";"):
             self._run(f"CREATE TABLE {table}")
+        self._run("CREATE INDEX undoing ON changes (id, undoes) WHERE undoes IS NOT NULL")
+        self._run("INSERT INTO snapshot VALUES ('')")
 
     def log(
         self, kind: str, summary: str, note: str | None, who: str | None, undoes: int | None = None
@@ -108,6 +149,14 @@ class Store:
     def changes(self, after: int = 0) -> list[Change]:
         rows = self._run("SELECT * FROM changes WHERE id > ? ORDER BY id", after)
         return [Change(*row) for row in rows]
+
+    def change(self, number: int) -> Change | None:
+        is_possible = 0 < number <= self.revision()
+        query = "SELECT * FROM changes WHERE id = ?"
+        return Change(*self._run(query, number).fetchone()) if is_possible else None
+
+    def revision(self) -> int:
+        return self._run("SELECT max(id) FROM changes").fetchone()[0]
 
     def undone(self) -> dict[int, int]:
         """The changes that are not in effect, each with the change that undid it."""
@@ -121,7 +170,7 @@ class Store:
 
     def put_document(self, change: int, name: str, value: object) -> None:
         content = zlib.compress(documents.dumps(value), 1)
-        self._run("INSERT INTO documents VALUES (?, ?, ?)", name, change, content)
+        self._run("INSERT OR REPLACE INTO documents VALUES (?, ?, ?)", name, change, content)
 
     def editions(self) -> list[tuple[str, int]]:
         """Every document's name and change, oldest first."""
@@ -149,27 +198,72 @@ class Store:
         rows = self._run("SELECT name, normal FROM labels ORDER BY number").fetchall()
         return Labels(tuple(name for name, _ in rows), tuple(bool(normal) for _, normal in rows))
 
-    def add_cases(self, chunk: Chunk, frame: pl.DataFrame) -> None:
-        step = max(256, _CHUNK_CELLS // frame.width)
+    def put_words(self, words: NewWords) -> None:
+        rows = [(feature, word) for feature, new in words.items() for word in new]
+        self.database.connection.executemany("INSERT INTO words VALUES (?, ?)", rows)
+
+    def words(self, skipping: int = 0) -> NewWords:
+        """Those that cases have brought since the build."""
+        words: dict[int, list[str]] = {}
+        query = "SELECT * FROM words WHERE rowid > ? ORDER BY rowid"
+        for feature, word in self._run(query, skipping):
+            words.setdefault(feature, []).append(word)
+        return words
+
+    def put_addition(self, addition: Addition) -> None:
+        scopes = None if addition.scopes is None else json.dumps(addition.scopes)
+        self._run("INSERT OR REPLACE INTO additions VALUES (?, ?, ?, ?, ?)", *addition[:4], scopes)
+
+    def additions(self, start: int = 0, stop: int = 1 << 62) -> list[Addition]:
+        """Those that hold any of these ids."""
+        query = (
+            "SELECT * FROM additions WHERE first < ?2 AND first + count > ?1 AND "
+            "first >= (SELECT max(first) FROM additions WHERE first <= ?1) ORDER BY first"
+        )
+        rows, parsed = self._run(query, int(start), int(stop)), lru_cache(json.loads)
+        return [Addition(a, b, c, d, scopes and parsed(scopes)) for a, b, c, d, scopes in rows]
+
+    def put_retirement(self, change: int, ids: Array, weights: Array | float = 0) -> None:
+        entries = np.empty(len(ids), RETIREMENT)
+        entries["id"], entries["weight"] = ids, weights
+        content = zlib.compress(entries.tobytes(), 1)
+        self._run("INSERT INTO retirements VALUES (?, ?)", change, content)
+
+    def retirements(self, after: int = 0) -> Iterator[tuple[int, Array]]:
+        query = "SELECT * FROM retirements WHERE change > ? ORDER BY change"
+        for change, content in self._run(query, after).fetchall():
+            yield change, np.frombuffer(zlib.decompress(content), RETIREMENT)
+
+    def put_edit(self, change: int, case: int, facts: Array, row: pl.DataFrame) -> None:
+        """Keep the form of a case that is not in effect: the old one or, once undone, the new."""
+        statement = "INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?)"
+        self._run(statement, change, case, facts.tobytes(), _packed(row))
+
+    def edits(self) -> dict[int, int]:
+        """Each edit's case, by change."""
+        return dict(self._run("SELECT change, id FROM edits ORDER BY change"))
+
+    def edit(self, change: int) -> tuple[Array, pl.DataFrame]:
+        query = "SELECT facts, rows FROM edits WHERE change = ?"
+        facts, row = self._run(query, change).fetchone()
+        return np.frombuffer(facts, FACTS), _unpacked(row)
+
+    def put_cases(self, chunk: Chunk, frame: pl.DataFrame) -> None:
+        """Add cases, or replace whole chunks of them."""
+        step, stop = max(256, _CHUNK_CELLS // frame.width), chunk.first + frame.height
+        if chunk.first < self.next_id():
+            for table in ("cases", "coordinates"):
+                self._run(f"DELETE FROM {table} WHERE first >= ? AND first < ?", chunk.first, stop)
+            self.renew()
         for start in range(0, frame.height, step):
-            part, rows = slice(start, start + step), io.BytesIO()
-            frame[part].write_ipc(
-                rows,
-                compression="zstd" if frame.height > 64 else "uncompressed",
-                compat_level=pl.CompatLevel.oldest(),
-            )
-            self._run(
-                "INSERT INTO cases VALUES (?, ?, ?, ?, ?, ?, ?)",
-                *(chunk.first + start, len(chunk.facts[part]), chunk.change, chunk.expires),
-                None if chunk.scopes is None else json.dumps(chunk.scopes[part]),
-                zlib.compress(chunk.facts[part].tobytes(), 1),
-                zlib.compress(rows.getvalue(), 1),
-            )
+            part = slice(start, start + step)
+            facts = zlib.compress(chunk.facts[part].tobytes(), 1)
+            values = (chunk.first + start, len(chunk.facts[part]), facts, _packed(frame[part]))
+            self._run("INSERT INTO cases VALUES (?, ?, ?, ?)", *values)
             self.put_coordinates(chunk.first + start, chunk.coordinates[part], chunk.years[part])
 
     def put_coordinates(self, first: int, coordinates: Array, years: Array) -> None:
         dated = b"" if np.isnan(years).all() else years.astype("<f8").tobytes()
-        # Level 0 does not compress, but adds a checksum.
         data = zlib.compress(coordinates.astype("<f4").tobytes(), 0)
         self._run("INSERT OR REPLACE INTO coordinates VALUES (?, ?, ?)", first, dated, data)
 
@@ -178,7 +272,7 @@ class Store:
         return last[0] if last else 0
 
     def added_by(self, change: int) -> range:
-        query = "SELECT min(first), max(first + count) FROM cases WHERE change = ?"
+        query = "SELECT min(first), max(first + count) FROM additions WHERE change = ?"
         first, stop = self._run(query, change).fetchone()
         return range(first or 0, stop or 0)
 
@@ -187,36 +281,50 @@ class Store:
         return chunk
 
     def chunks(self, start: int = 0, last: int = 1 << 62) -> Iterator[Chunk]:
-        for first, count, change, expires, scopes, facts, years, data in self._run(
-            "SELECT first, count, change, expires, scopes, facts, years, data "
+        for first, count, facts, years, data in self._run(
+            "SELECT first, count, facts, years, data "
             "FROM cases JOIN coordinates USING (first) WHERE first BETWEEN ? AND ? ORDER BY first",
             start,
             last,
         ):
             yield Chunk(
                 first,
-                change,
                 np.frombuffer(zlib.decompress(facts), FACTS),
                 np.frombuffer(zlib.decompress(data, bufsize=len(data)), "<f4").reshape(count, -1),
                 np.frombuffer(years, "<f8") if years else np.full(count, np.nan),
-                scopes and json.loads(scopes),
-                expires,
             )
 
-    def firsts(self) -> Array:
-        return np.ravel(self._run("SELECT first FROM cases ORDER BY first").fetchall())
+    def home(self, case: int) -> range:
+        """The ids of the chunk that holds a case."""
+        query = "SELECT first, first + count FROM cases WHERE first <= ? ORDER BY first DESC"
+        return range(*self._run(query, int(case)).fetchone())
+
+    def small_chunks(self) -> list[range]:
+        query = "SELECT first, first + count FROM cases WHERE count <= ? ORDER BY first"
+        return [range(*ends) for ends in self._run(query, _SMALL)]
 
     def rows(self, first: int) -> pl.DataFrame:
         """The cases of the chunk that starts at `first`, as they were given."""
-        [rows] = self._run("SELECT rows FROM cases WHERE first = ?", int(first)).fetchone()
-        return pl.read_ipc(zlib.decompress(rows))
+        return _unpacked(self._run("SELECT rows FROM cases WHERE first = ?", first).fetchone()[0])
 
-    def put_tree(self, change: int, tree: Tree) -> None:
+    def put_tree(self, tree: Tree) -> None:
         self._run("DELETE FROM tree")
-        self._run("INSERT INTO tree VALUES (?, ?)", change, zlib.compress(documents.dumps(tree), 0))
-
-    def tree_change(self) -> int:
-        return self._run("SELECT change FROM tree").fetchone()[0]
+        self._run("INSERT INTO tree VALUES (?)", zlib.compress(documents.dumps(tree), 0))
+        self.renew()
 
     def tree(self) -> Tree:
         return documents.loads(zlib.decompress(self._run("SELECT content FROM tree").fetchone()[0]))
+
+    def renew(self) -> None:
+        self._run("UPDATE snapshot SET token = ?", secrets.token_hex(12))
+
+    def snapshot(self) -> str:
+        """A token that stays the same as long as the tree does, and cases are only added."""
+        return self._run("SELECT token FROM snapshot").fetchone()[0]
+
+    def forget(self, edits: Sequence[int], summaries: dict[int, str]) -> None:
+        """Erase some edits' rows, some changes' own words, and the table of `words`."""
+        run = self.database.connection.executemany
+        run("DELETE FROM edits WHERE change = ?", [(change,) for change in edits])
+        run("UPDATE changes SET summary = ?2, note = NULL WHERE id = ?1", summaries.items())
+        self._run("DELETE FROM words")

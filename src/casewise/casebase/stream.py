@@ -12,6 +12,7 @@ from casewise.casebase.state import State
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, ColumnsError, listed
 from casewise.retrieval.judge import Findings
+from casewise.retrieval.search import Queries
 from casewise.tables import Batch, Records
 from casewise.tables.frames import with_exactly
 from casewise.traffic import context, flows, matching
@@ -55,6 +56,16 @@ class Stream:
                 f"This case base judges flows, and the records lack {listed(lacking)}."
             )
         return self.window.extended(frame) if state.next_id else frame
+
+    def queries(self, state: State, records: Records) -> Queries:
+        model, one = (
+            state.model,
+            records[0] if type(records) is list and len(records) == 1 else records,
+        )
+        is_plain = not (model.layout.are_flows or state.scopes.shapes or model.encoding.dated_by)
+        if type(one) is dict and is_plain and (values := state.schema.values_of(one)) is not None:
+            return Queries.of(model.encoding.space.encode(values))
+        return state.queries(self.prepared(state, records))
 
     def judge(self, records: Records) -> Judged:
         state = self._keeper.state()

@@ -8,17 +8,19 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from casewise.casebase import rows, scopes
+from casewise.casebase import loading, retention, rows, scopes
 from casewise.casebase.building import storable
 from casewise.casebase.labels import MOST_LABELS, Labels, spelled
+from casewise.casebase.model import Layout
 from casewise.casebase.state import State
-from casewise.casebase.store import FACTS, Chunk, Store
+from casewise.casebase.store import FACTS, Addition, Chunk, Store
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, counted, listed, quoted
 from casewise.names import value_key
 from casewise.retrieval.judge import ballots_of
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.vote import tally
+from casewise.similarity.deltas import NewWords
 from casewise.tables.times import as_seconds
 from casewise.weights.trials import neighbours
 
@@ -26,7 +28,6 @@ Expiry = str | datetime | timedelta
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _FIRST_LOOK, _WIDEST_LOOK = 16, 4096
-_LEAST_MERGED = 2048
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,45 @@ class Lesson:
     frame: pl.DataFrame
     labels: Labels
     chunk: Chunk
+    addition: Addition
+    words: NewWords
+
+    @classmethod
+    def of(
+        cls, state: State, frame: pl.DataFrame, label: object = None, normal: bool = False
+    ) -> "Lesson":
+        """Plain cases, which decide nothing but by their votes."""
+        schema, first, labels = state.schema, state.next_id, state.labels
+        state.require_cases()
+        if frame.is_empty():
+            raise CasewiseError("There are no records to add.")
+        queries = state.queries(frame)
+        facts = np.zeros(frame.height, FACTS)
+        facts["weight"], facts["identity"] = 1, queries.identities
+        facts["twin"] = first + np.arange(frame.height)
+        if schema.label is not None:
+            labels, facts["label"] = labels_of(state.model.layout, labels, frame, label, normal)
+        if schema.label is not None and (
+            label is not None or not state.model.layout.families.rules
+        ):
+            named = replace(state, labels=labels).label_values.gather(facts["label"])
+            frame = frame.with_columns(named.alias(schema.label))
+        present = set(frame.columns)
+        known = [name for name in schema.columns if name in present]
+        frame = storable(frame if known == frame.columns else frame[known])
+        chunk = Chunk(first, facts, queries.coordinates, queries.years)
+        return cls(frame, labels, chunk, Addition(first, len(facts), state.revision), queries.words)
+
+    def applied_to(self, state: State) -> State:
+        return state.extended(self.labels, self.chunk, [self.addition], self.words)
+
+    def commit(self, store: Store, before: State, change: int) -> State:
+        lesson = replace(self, addition=self.addition._replace(change=change))
+        store.put_labels(self.labels, len(before.labels.names))
+        store.put_words(self.words)
+        store.put_addition(lesson.addition)
+        store.put_cases(self.chunk, self.frame)
+        return loading.settled(store, retention.enforced(store, lesson.applied_to(before)))
 
 
 def prepare(
@@ -61,31 +101,25 @@ def prepare(
     scope: str | None,
     expires: Expiry | None,
 ) -> Lesson:
-    schema = state.schema
     state.require_cases()
-    if schema.label is None:
-        raise CasewiseError("This case base has no labels, so there is no verdict to correct.")
+    if state.schema.label is None:
+        raise CasewiseError(
+            "This case base has no labels, so there is no verdict to correct. Use `add`."
+        )
     if frame.is_empty():
         raise CasewiseError("There are no records to teach.")
-    queries = state.queries(frame)
-    labels, numbers = _labels(state, frame, label, normal)
-    facts = np.zeros(frame.height, FACTS)
-    facts["weight"], facts["identity"] = 1, queries.identities
-    facts["label"], facts["twin"] = numbers, state.next_id + np.arange(frame.height)
-    if label is not None or not state.model.layout.families.rules:
-        named = replace(state, labels=labels).label_values.gather(numbers)
-        frame = frame.with_columns(named.alias(schema.label))
-    where = _scopes(state, frame, labels.is_normal[numbers], scope)
-    chunk = Chunk(
-        state.next_id, 0, facts, queries.coordinates, queries.years, where, _moment(expires)
+    lesson = Lesson.of(state, frame, label, normal)
+    where = _scopes(state, frame, lesson.labels.is_normal[lesson.chunk.facts["label"]], scope)
+    return replace(
+        lesson, addition=lesson.addition._replace(scopes=where, expires=_moment(expires))
     )
-    present = set(frame.columns)
-    known = [name for name in schema.columns if name in present]
-    return Lesson(storable(frame if known == frame.columns else frame[known]), labels, chunk)
 
 
-def _labels(state: State, frame: pl.DataFrame, label: object, normal: bool) -> tuple[Labels, Array]:
-    column = str(state.schema.label)
+def labels_of(
+    layout: Layout, known: Labels, frame: pl.DataFrame, label: object, normal: bool
+) -> tuple[Labels, Array]:
+    """The labels with any new ones, and each record's."""
+    column = str(layout.schema.label)
     if np.ndim(label):  # type: ignore[arg-type]
         raise CasewiseError(
             f"Give one label for all, or a {quoted(column)} column with one for each."
@@ -98,13 +132,13 @@ def _labels(state: State, frame: pl.DataFrame, label: object, normal: bool) -> t
         given, fine = spelled(frame[column])
     else:
         raise CasewiseError(f"The records have no {quoted(column)} column. Give a label with --as.")
-    names, numbers = state.model.layout.families.apply(given, fine, keep=True)
+    names, numbers = layout.families.apply(given, fine, keep=True)
     for row in np.flatnonzero(numbers < 0)[:1]:
         problem = "is empty" if fine[row] < 0 else "belongs to no family"
         raise RowError(int(row), f"its label {problem}. Give it one, or leave the row out.")
-    if normal and not any(state.labels.normal):
+    if normal and not any(known.normal):
         raise CasewiseError("This case base has no normal label. Build it again with --normal.")
-    labels = state.labels.plus(names, normal)
+    labels = known.plus(names, normal)
     if normal and (attacks := [name for name in names if not labels.means_normal(name)]):
         raise CasewiseError(f"{listed(attacks)} is known already, and not as normal.")
     if len(labels.names) > MOST_LABELS:
@@ -150,22 +184,14 @@ def _moment(expires: Expiry | None) -> float | None:
 
 
 def commit(store: Store, before: State, lesson: Lesson, note: str | None, who: str | None) -> State:
-    chunk, labels = lesson.chunk, lesson.labels
+    chunk, labels, addition = lesson.chunk, lesson.labels, lesson.addition
     names = [labels.names[number] for number in np.unique(chunk.facts["label"])]
     summary = f"Taught {counted(len(chunk.facts), 'record')} as {listed(names, 4)}"
-    if where := [scopes.shown(scope) for scope in dict.fromkeys(chunk.scopes or ()) if scope]:
+    if where := [scopes.shown(scope) for scope in dict.fromkeys(addition.scopes or ()) if scope]:
         summary += f", for {listed(where, 3)}"
-    if chunk.expires:
-        summary += f", until {datetime.fromtimestamp(chunk.expires, UTC):%Y-%m-%d %H:%M} UTC"
-    change = store.log("teach", summary, note, who)
-    store.put_labels(labels, len(before.labels.names))
-    store.add_cases(replace(chunk, change=change), lesson.frame)
-    after = before.taught(change, labels, [chunk])
-    settled = after.engine.settled
-    if after.next_id - settled > max(_LEAST_MERGED, settled // 256):
-        after = replace(after, engine=after.engine.merged())
-        store.put_tree(change, after.engine.tiers[0].tree)
-    return after
+    if addition.expires:
+        summary += f", until {datetime.fromtimestamp(addition.expires, UTC):%Y-%m-%d %H:%M} UTC"
+    return lesson.commit(store, before, store.log("teach", summary, note, who))
 
 
 def report(store: Store, before: State, after: State, lesson: Lesson, saved: bool) -> Taught:
@@ -175,6 +201,7 @@ def report(store: Store, before: State, after: State, lesson: Lesson, saved: boo
         before.scopes.holding(lesson.frame),
         chunk.years,
         chunk.facts["identity"].copy(),
+        lesson.words,
     )
     corrected = before.judge.verdicts(queries) != chunk.facts["label"]
     taught = [lesson.labels.names[number] for number in np.unique(chunk.facts["label"])]
@@ -183,15 +210,16 @@ def report(store: Store, before: State, after: State, lesson: Lesson, saved: boo
         range(chunk.first, after.next_id),
         int(corrected.sum()),
         [name for name in taught if before.labels.find(name) is None],
-        [scopes.shown(scope) for scope in dict.fromkeys(chunk.scopes or ())],
-        _flips(store, before, after, chunk, queries),
+        [scopes.shown(scope) for scope in dict.fromkeys(lesson.addition.scopes or ())],
+        _flips(store, before, after, lesson, queries),
     )
 
 
 def _flips(
-    store: Store, before: State, after: State, chunk: Chunk, taught: Queries
+    store: Store, before: State, after: State, lesson: Lesson, taught: Queries
 ) -> pl.DataFrame:
     """Look among the nearest cases of other labels, and further out while flips are found."""
+    chunk, is_scoped = lesson.chunk, any(lesson.addition.scopes or ())
     cases, labels = before.engine.cases, chunk.facts["label"]
     open_rows, reach = np.arange(len(labels)), _FIRST_LOOK
     flipped: dict[int, int] = {}
@@ -201,7 +229,7 @@ def _flips(
         near = unpack(keys)[0]
         ids = np.array(sorted(set(near[near >= 0].tolist()) - checked), np.int64)
         checked.update(ids.tolist())
-        frame = rows.by_id(store, before, ids) if any(chunk.scopes or ()) else None
+        frame = rows.by_id(store, before, ids) if is_scoped else None
         old, _ = _without_themselves(before, ids, frame, chunk.first)
         new, overruled = _without_themselves(after, ids, frame, chunk.first)
         flips = (new != cases.label[ids]) & ((old == cases.label[ids]) | overruled)

@@ -17,6 +17,7 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, listed, quoted
 from casewise.names import name_key
 from casewise.similarity import roles
+from casewise.similarity.declaration import Declaration
 from casewise.similarity.equality import places
 from casewise.similarity.features import Feature
 from casewise.similarity.schema import infer
@@ -46,6 +47,7 @@ class Recipe:
     is_baseline: bool = False
     with_context: bool = True
     select: Any = None
+    declared: Declaration = field(default_factory=Declaration)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Understood:
     labels: Labels
     rows: Examples
     """One for each row of the table."""
+    declared: Declaration
 
     @property
     def normal(self) -> int:
@@ -111,6 +114,7 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
     weights = np.ones(len(kept))
     splitting = [name for name in (group_by, time_by) if name and name not in recipe.use]
     ignore = [*recipe.ignore, *splitting]
+    declared = recipe.declared.on(table.columns)
     portable = {*flows.SCHEMA, *context.NAMES} if are_flows else None
     if are_flows and recipe.is_baseline:
         # With no labels to weigh them by, KDD's many windows would drown out all else.
@@ -125,6 +129,7 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
             recipe.use,
             recipe.categorical,
             portable,
+            declared.kinds,
         )
         kind = _label_type(table[label]) if label and not recipe.families.rules else "text"
         layout = Layout(
@@ -142,7 +147,7 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
         rows = split(layout, rows, groups(layout, table))
     except RowError as error:
         raise RowError(int(kept[error.row]), error.problem) from None
-    return Understood(table, layout, labels, rows)
+    return Understood(table, layout, labels, rows, declared)
 
 
 def _labelled(

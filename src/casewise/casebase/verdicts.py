@@ -10,7 +10,7 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError
 from casewise.retrieval.engine import in_order
 from casewise.retrieval.judge import Findings
-from casewise.retrieval.search import unpack
+from casewise.retrieval.search import Queries, unpack
 from casewise.similarity import roles
 from casewise.tables.frames import beside
 
@@ -88,12 +88,10 @@ def table(
     return beside([rows], along, columns, "record_")
 
 
-def precedents(state: State, frame: pl.DataFrame, k: int) -> pl.DataFrame:
+def precedents(state: State, queries: Queries, k: int) -> pl.DataFrame:
     if k < 1:
         raise CasewiseError(f"k must be 1 or more, not {k}.")
-    state.require_cases()
     engine, k = state.engine, min(k, state.next_id)
-    queries = state.queries(frame)
     [keys] = in_order(engine, queries, lambda part: (engine.nearest(part, k, voters=False),))
     ids, distances = unpack(keys.ravel())
     found = pl.DataFrame(
@@ -102,7 +100,7 @@ def precedents(state: State, frame: pl.DataFrame, k: int) -> pl.DataFrame:
             pl.Series("rank", np.tile(np.arange(1, k + 1), len(keys))),
             pl.Series("case_id", ids),
             _picked("label", state.label_values, engine.cases.label[ids]),
-            pl.Series("similarity", 1 - distances),
+            pl.Series("similarity", engine.similarity(distances)),
         ]
     )
     return found.filter(ids >= 0) if (ids < 0).any() else found

@@ -11,9 +11,10 @@ import polars as pl
 from casewise.casebase import pins, rows, showing
 from casewise.casebase.database import refuse_to_overwrite
 from casewise.casebase.keeper import Keeper
+from casewise.casebase.loading import load, settled
 from casewise.casebase.model import Encoding, Tuning
 from casewise.casebase.shelf import Shelf
-from casewise.casebase.state import State, load
+from casewise.casebase.state import State
 from casewise.errors import CasewiseError, listed
 from casewise.similarity import roles
 from casewise.tables import figures, write
@@ -171,7 +172,8 @@ class Weighing:
         else:
             before = adjusting.accuracy_now(job.examples, job.fitted, old.learned_from)
             budget = state.model.layout.false_alarms
-            new = fit(job.examples, methods.get(name, panel, seed), normal, budget, old.weights)
+            learn, aggregate = methods.get(name, panel, seed), job.encoding.space.aggregate
+            new = fit(job.examples, learn, normal, budget, old.weights, aggregate)
         after = new.calibration.accuracy
         # Whoever names a method wants it, so then it need only be no worse.
         margin = -1e-9 if asked or experts is not None else 1e-9
@@ -260,9 +262,5 @@ class Weighing:
             if encoding is not job.state.model.encoding:
                 store.put_document(change, "encoding", encoding)
                 rows.encode_again(store, states[0], encoding)
-            states.append(
-                load(store, replace(states[0].model, encoding=encoding, tuning=tuning), regrow)
-            )
-            if regrow:
-                store.put_tree(change, states[-1].engine.tiers[0].tree)
+            states.append(settled(store, load(store, states[0], regrow=regrow)))
         return Reweighed(change, before, after)

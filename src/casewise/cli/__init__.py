@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from casewise.cli import changing, demo, judging, making, selecting, watching, weighing
+from casewise.cli import (
+    changing,
+    demo,
+    finding,
+    judging,
+    making,
+    selecting,
+    upkeep,
+    watching,
+    weighing,
+)
 from casewise.errors import CasewiseError, printable
 from casewise.progress import Notice
 
@@ -47,6 +57,8 @@ for command in (
         judging.evaluate,
     ),
     *(changing.teach, making.info, changing.log, changing.undo, making.export),
+    *(finding.find, finding.solve),
+    *(upkeep.add, upkeep.edit, upkeep.retire, upkeep.prune, upkeep.cap, upkeep.purge),
     *(selecting.select, watching.flows, watching.recalibrate),
 ):
     app.command()(command)

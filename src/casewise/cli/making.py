@@ -1,6 +1,8 @@
 """Commands that make a case base, describe it, and give its cases back."""
 
-from typing import Annotated
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -36,6 +38,9 @@ def build(
         str | None,
         Option(metavar="METHOD", help="Keep only the features that this method of `select` finds."),
     ] = None,
+    schema: Annotated[
+        str | None, Option(metavar="FILE", help="The features' measures and weights, in YAML.")
+    ] = None,
     experts: o.Experts = None,
     families: o.Families = None,
     costs: o.Costs = None,
@@ -57,49 +62,69 @@ def build(
     decimal: o.Decimal = None,
     sheet: o.Sheet = None,
 ) -> None:
-    """Build a case base from labelled records."""
+    """Build a case base from labelled records, or restore one that was exported as XML."""
     if (label and no_label) or (normal and no_normal):
         name = "label" if label and no_label else "normal"
         raise CasewiseError(f"Pass --{name} or --no-{name}, not both.")
     with screen.working():
-        from casewise.casebase import CaseBase
+        from casewise.casebase import CaseBase, exchange
         from casewise.casebase.database import refuse_to_overwrite
         from casewise.tables import gather
 
-        o.spare(output, *data, families, costs, *(experts or ()))
+        o.spare(output, *data, families, costs, schema, *(experts or ()))
         if not force:
             refuse_to_overwrite(output)
-        with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
-            base = CaseBase.build(
-                table,
-                None if no_label else label or ...,
-                [] if no_normal else normal or None,
-                output,
-                ignore=ignore or (),
-                use=use or (),
-                categorical=categorical or (),
-                families=families,
-                weights=weights,
-                experts=o.sheets(experts),
-                costs=costs,
-                false_alarms=false_alarms,
-                group_by=group_by,
-                time_by=time_by,
-                select=select,
-                baseline=baseline,
-                context=context,
-                force=force,
-                note=note or f"From {', '.join(data)}",
-            )
+        choices: dict[str, Any] = {
+            "label": None if no_label else label or ...,
+            "normal": [] if no_normal else normal or None,
+            "ignore": ignore or (),
+            "use": use or (),
+            "categorical": categorical or (),
+            "schema": schema,
+            "families": families,
+            "weights": weights,
+            "experts": o.sheets(experts),
+            "costs": costs,
+            "false_alarms": false_alarms,
+            "group_by": group_by,
+            "time_by": time_by,
+            "select": select,
+            "baseline": baseline,
+            "context": context,
+        }
+        usual = inspect.signature(CaseBase.build).parameters
+        is_plain = all(choice == usual[name].default for name, choice in choices.items())
+        if is_plain and len(data) == 1 and exchange.is_export(data[0]):
+            base = CaseBase.restore(data[0], output, force=force, note=note)
+        else:
+            with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
+                note = note or f"From {', '.join(data)}"
+                base = CaseBase.build(table, path=output, force=force, note=note, **choices)
     screen.say(f"Built {output}")
     reports.base(base.info())
 
 
-def info(base: o.Base, as_json: o.Json = False) -> None:
+def info(
+    base: o.Base,
+    schema: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write its measures to a new file, to edit and build with."),
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
     """Say what a case base holds, and what it set aside."""
     with screen.working():
-        facts = o.opened(base).info()
-    (screen.show_json if as_json else reports.base)(facts)
+        cases = o.opened(base)
+        facts = cases.info()
+    if schema is None:
+        (screen.show_json if as_json else reports.base)(facts)
+        return
+    from casewise.tables.settings import write_settings
+
+    if Path(schema).expanduser().exists():
+        raise CasewiseError(f"{schema} exists already. Name a new file.")
+    write_settings(cases.schema(), schema)
+    screen.say(f"Wrote {schema}. Edit it, and pass it to `build --schema`.")
 
 
 def export(
@@ -109,7 +134,7 @@ def export(
         bool, Option("--history", help="Add each case's change, note, scope and expiry.")
     ] = False,
 ) -> None:
-    """Write all the cases in use."""
+    """Write all the cases in use. An .xml file holds their weights too, and `build` restores it."""
     o.spare(output, base)
     with screen.working(output is not None):
         o.opened(base).export(output, history=history)

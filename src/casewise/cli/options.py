@@ -72,10 +72,12 @@ def spare(output: str | None, *inputs: str | None) -> None:
             raise CasewiseError(f"{output} is one of the inputs. Write to another file.")
 
 
-def pairs(settings: list[str] | None) -> dict[str, str]:
+def pairs(settings: list[str] | None, are_values: bool = False) -> dict[str, str]:
+    """A value may hold "=", and a weight may not."""
     found: dict[str, str] = {}
     for setting in settings or ():
-        name, _, value = setting.rpartition("=")
+        name, _, value = setting.partition("=") if are_values else setting.rpartition("=")
+        name = name if "=" in setting else ""
         if not name or name in found:
             problem = "is given twice" if name else "is not of the form FEATURE=VALUE"
             raise CasewiseError(f"{quoted(name or setting)} {problem}.")

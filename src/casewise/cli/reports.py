@@ -47,7 +47,8 @@ def base(info: dict[str, Any]) -> None:
     left_out(info["left_out"])
     context = [f for f in info["features"] if f["name"].startswith("ctx_")]
     for kind, title in (("number", "Numbers"), ("category", "Categories"), ("time", "Times")):
-        if names := [f["name"] for f in info["features"] if f["kind"] == kind and f not in context]:
+        own = [f for f in info["features"] if f["kind"] == kind and f not in context]
+        if names := [f["name"] + f" ({f['measure']})" * bool(f["measure"]) for f in own]:
             say(f"{title} ({len(names):,}): {_some(names)}")
     if context:
         say(f"Context ({len(context)}): ctx_…, from the flows before each one")
@@ -58,6 +59,10 @@ def base(info: dict[str, Any]) -> None:
     heaviest = sorted(info["features"], key=lambda feature: -feature["weight"])[:5]
     shares = ", ".join(f"{feature['name']} {feature['weight']:.1%}" for feature in heaviest)
     say(f"Weights: {info['weights']}. The heaviest are {shares}.")
+    if info["aggregate"] != "mean":
+        say(f"Aggregate: {info['aggregate']}.")
+    if info["most_cases"]:
+        say(f"Size cap: {counted(info['most_cases'], 'case')}.")
     if info["held_out_accuracy"] is not None:
         rows = counted(info["held_out_rows"], "distinct row")
         say(
@@ -69,8 +74,8 @@ def base(info: dict[str, Any]) -> None:
         say(f"Alerts: a score above {info['threshold']:.3f}, for a false-alarm budget of {budget}.")
 
 
-def _value(value: object) -> str:
-    return "?" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+def value(cell: object) -> str:
+    return "?" if cell is None else f"{cell:.10g}" if isinstance(cell, float) else str(cell)
 
 
 def _beside(found: "Explanation") -> "list[tuple[str, Comparison]]":
@@ -93,11 +98,11 @@ def explanation(found: "Explanation", most: int | None) -> None:
     told = {"reasons", "unusual", "finding", "case_id", "similarity", "rule"}
     facts = [(name, v) for name, v in result.items() if name not in told and v is not None]
     shown = {"confidence", "score", "novel", "alert"}
-    say("  ".join(f"{name} {screen.cell(v) if name in shown else _value(v)}" for name, v in facts))
+    say("  ".join(f"{name} {screen.cell(v) if name in shown else value(v)}" for name, v in facts))
     if rule := found.signature:
         say(f"The sensor gave it sid {rule.sid}: {rule.message} ({rule.label or 'a notice'}).")
     for near in found.rules:
-        misses = [f"{name} is {_value(has)}, not {wanted}" for name, wanted, has in near.failed]
+        misses = [f"{name} is {value(has)}, not {wanted}" for name, wanted, has in near.failed]
         outcome = f"A near miss: {misses[0]}" if misses else "It meets every condition"
         if not misses and (limit := near.rule.threshold):
             outcome += f"; the threshold is {limit.count} in {limit.seconds:g} s"
@@ -113,7 +118,7 @@ def _side_by_side(found: "Explanation", most: int | None) -> None:
     differs = {n for n in ranked for _, case in cases if case.contributions[n] < case.weights[n]}
     names = ranked if most is None else sorted(ranked, key=lambda name: name not in differs)[:most]
     header = ["feature", "weight", "record"]
-    rows = [[name, f"{first.weights[name]:.4f}", _value(found.record[name])] for name in names]
+    rows = [[name, f"{first.weights[name]:.4f}", value(found.record[name])] for name in names]
     rest = [
         f"{len(ranked) - len(names):,} more",
         f"{1 - sum(map(first.weights.__getitem__, names)):.4f}",
@@ -127,7 +132,7 @@ def _side_by_side(found: "Explanation", most: int | None) -> None:
             "adds",
         ]
         for row, name in zip(rows, names, strict=True):
-            row += [_value(case.values[name]), f"{case.contributions[name]:.4f}"]
+            row += [value(case.values[name]), f"{case.contributions[name]:.4f}"]
         rest += ["", f"{case.similarity - sum(case.contributions[name] for name in names):.4f}"]
         total += ["", f"{case.similarity:.4f}"]
     table(

@@ -4,7 +4,7 @@ An engine never changes: each change gives a new one that shares the rest, so re
 New cases go into a small second tree, and `merged` folds that into the first.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -14,22 +14,26 @@ import numpy as np
 from casewise.compiling import Array, in_slices, kernel
 from casewise.retrieval.index import (
     MIXED,
+    UNIT,
     Boxes,
     Presence,
     Scales,
+    Sharing,
     fill_boxes,
     fill_presence,
     fill_scales,
     in_units,
+    share_blocks,
 )
 from casewise.retrieval.search import NOBODY, Limits, Queries, search
 from casewise.retrieval.terms import Weighted, terms
 from casewise.retrieval.tree import Tree, grow
-from casewise.similarity.measures import Measures
+from casewise.similarity.deltas import EUCLIDEAN, MAXIMUM, MINIMUM, Measures
 
 Arrays = tuple[Array, ...]
 
 _ROOM = 4096
+_MOST_TABLE_CELLS = 1 << 22
 
 
 class Cases(NamedTuple):
@@ -71,7 +75,7 @@ def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
     return np.empty((shape[0] + _ROOM + shape[0] // 16, *shape[1:]), dtype)[: shape[0]]
 
 
-def _appended(array: Array, more: Array) -> Array:
+def appended(array: Array, more: Array) -> Array:
     """Older engines see only their own first rows, so a shared buffer can grow in place."""
     total, buffer = len(array) + len(more), array.base
     fits = isinstance(buffer, np.ndarray) and buffer.shape[1:] == array.shape[1:]
@@ -97,18 +101,36 @@ class Tier:
     def of(cls, cases: Cases, first: int, profiles: Array, tree: Tree) -> "Tier":
         return cls(tree, first, cases, profiles, fill_boxes(tree, cases.coordinates))
 
+    def changed(self, cases: Cases, profiles: Array, columns: Collection[str]) -> "Tier":
+        """What does not depend on the changed `columns` is kept."""
+        own = cases.run(self.first, self.first + self.tree.size)
+        tier = replace(self, cases=own, profiles=profiles)
+        if "profile" not in columns:
+            vars(tier)["sharing"] = self.sharing
+        if "scope" not in columns:
+            vars(tier)["has_scopes"] = self.has_scopes
+        if not {"live", "mass", "label"} & set(columns):
+            vars(tier)["_presences"] = self._presences
+        return tier
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        return share_blocks(self.tree, self.cases.profile)
+
     @cached_property
     def scales(self) -> Scales:
-        return fill_scales(self.tree, self.profiles, self.cases.profile)
+        return fill_scales(self.tree, self.sharing, self.profiles)
 
     @cached_property
-    def everyone(self) -> Presence:
-        return fill_presence(self.tree, self.cases.label, self.cases.live, self.first)
+    def _presences(self) -> dict[bool, Presence]:
+        return {}
 
-    @cached_property
-    def voters(self) -> Presence:
-        voting = self.cases.live & (self.cases.mass > 0)
-        return fill_presence(self.tree, self.cases.label, voting, self.first)
+    def presence(self, voters: bool) -> Presence:
+        if voters not in self._presences:
+            cases = self.cases
+            included = cases.live & (cases.mass > 0) if voters else cases.live
+            self._presences[voters] = fill_presence(self.tree, cases.label, included, self.first)
+        return self._presences[voters]
 
     @cached_property
     def has_scopes(self) -> bool:
@@ -132,15 +154,21 @@ class Engine:
 
     @classmethod
     def of(
-        cls, measures: Measures, cases: Cases, profiles: Array, tree: Tree | None = None
+        cls,
+        measures: Measures,
+        cases: Cases,
+        profiles: Array,
+        tree: Tree | None = None,
+        boxes: Boxes | None = None,
     ) -> Self:
         """The `tree`, if there is one already, may cover just the first cases."""
-        tree = tree or grow(cases.coordinates, cases.label, measures, profiles[0])
-        settled = int(tree.members[tree.inner :].max()) + 1
-        tier = Tier.of(cases.run(0, settled), 0, profiles, tree)
-        return cls(
-            measures, cases, profiles, int(cases.label.max(initial=0)) + 1, (tier,)
-        )._with_recent()
+        if tree is None or cases.live[tree.absent].any():
+            tree = grow(cases.coordinates, cases.label, cases.live, measures.packed, profiles[0])
+            boxes = None
+        own = cases.run(0, tree.size)
+        tier = Tier(tree, 0, own, profiles, boxes or fill_boxes(tree, own.coordinates))
+        labels = int(cases.label.max(initial=0)) + 1
+        return cls(measures, cases, profiles, labels, (tier,))._with_recent()
 
     @property
     def settled(self) -> int:
@@ -156,7 +184,7 @@ class Engine:
 
     def extended(self, more: Cases) -> Self:
         """Add cases. Only the newest engine may be extended, as they share their buffers."""
-        cases = Cases(*map(_appended, self.cases, more))
+        cases = Cases(*map(appended, self.cases, more))
         labels = max(self.label_count, int(more.label.max()) + 1)
         return replace(self, cases=cases, label_count=labels)._with_recent()
 
@@ -164,22 +192,23 @@ class Engine:
         recent = self.cases.run(self.settled)
         if not len(recent.label):
             return self
-        tree = grow(recent.coordinates, recent.label, self.measures, self.profiles[0])
+        everyone, measures = np.ones_like(recent.live), self.measures.packed
+        tree = grow(recent.coordinates, recent.label, everyone, measures, self.profiles[0])
         tier = Tier.of(recent, self.settled, self.profiles, tree)
         return replace(self, tiers=(self.tiers[0], tier))
 
     def merged(self) -> Self:
-        return replace(self.of(self.measures, self.cases, self.profiles), rates=self.rates)
+        merged = self.of(self.measures, self.cases, self.profiles)
+        return replace(merged, label_count=self.label_count, rates=self.rates)
 
     def changed(self, profiles: Array | None = None, **columns: Array) -> Self:
-        """The same trees with other weights, or other `mass`, `profile` or `live` for each case."""
+        """The same trees with other weights, or other `mass`, `profile` or `live` for each case.
+
+        A case that the first tree left out is not brought back by this.
+        """
         cases = self.cases._replace(**columns)
         profiles = self.profiles if profiles is None else profiles
-        runs = [cases.run(tier.first, tier.first + len(tier.cases.label)) for tier in self.tiers]
-        tiers = [
-            replace(tier, cases=run, profiles=profiles)
-            for tier, run in zip(self.tiers, runs, strict=True)
-        ]
+        tiers = [tier.changed(cases, profiles, columns) for tier in self.tiers]
         return replace(self, cases=cases, profiles=profiles, tiers=tuple(tiers))
 
     def nearest(
@@ -196,24 +225,49 @@ class Engine:
         labels = np.ones(self.label_count, np.bool_) if labels is None else labels
         barred = np.full(count, MIXED, np.int32) if barred is None else barred.astype(np.int32)
         keys = np.full((count, k), NOBODY)
-        for tier in self.tiers if count else ():
-            scope_of = self.cases.scope[: None if tier.has_scopes else 0]
-            limits = Limits(labels, barred, scope_of, self._stretch(tier, queries.years))
-            presence = tier.voters if voters else tier.everyone
-            index = (tier.boxes, tier.scales, presence)
-            search(*index, self.weighted, self.measures, queries, limits, keys)
+        words = sum(len(lexicon.words) for lexicon in self.measures.lexicons.values())
+        step = max(1, _MOST_TABLE_CELLS // words if words else count)
+        for run in (slice(start, start + step) for start in range(0, count, step)):
+            measures, records = self.measures.toward_all(queries.coordinates[run], queries.words)
+            scopes, years = queries.scopes[run], queries.years[run]
+            for tier in self.tiers:
+                scope_of = self.cases.scope[: None if tier.has_scopes else 0]
+                stretch = self._stretch(tier, years)
+                limits = Limits(labels, barred[run], scope_of, scopes, years, stretch)
+                index = (tier.boxes, tier.scales, tier.presence(voters))
+                search(*index, self.weighted, measures, records, limits, keys[run])
         return keys
 
     def _stretch(self, tier: Tier, years: Array) -> Array:
-        if not len(self.rates):
-            return self.rates
+        if not len(self.rates) or self.measures.packed.aggregate >= MINIMUM:
+            return self.rates[:0]
         earliest, latest = tier.years
         gap = np.nan_to_num(np.maximum(years - earliest, latest - years))
         return (1 + self.weighted.exposure.max() * gap) * (1 + 1e-5)
 
     def terms(self, queries: Queries, ids: Array) -> Array:
         """[record, feature]: the parts, in `UNIT`s, of each record's distance to one case."""
-        return terms(self.weighted, self.measures, queries.coordinates, queries.years, ids)
+        measures, records = self.measures.packed, queries.coordinates
+        if self.measures.lexicons:
+            cases = self.cases.coordinates[ids]
+            measures, records = self.measures.toward(records, cases, queries.words)
+        return terms(self.weighted, measures, records, queries.years, ids)
+
+    def distances(self, parts: Array) -> Array:
+        """What the search makes of each row of `terms`."""
+        if (aggregate := self.measures.packed.aggregate) < MINIMUM:
+            return parts.sum(axis=1, dtype=np.int32) / UNIT
+        parts = parts[:, self.profiles.any(axis=0)]
+        return (parts.min(axis=1) if aggregate == MAXIMUM else parts.max(axis=1)) / UNIT
+
+    def similarity(self, distances: Array) -> Array:
+        is_squared = self.measures.packed.aggregate == EUCLIDEAN
+        return np.sqrt(1 - distances) if is_squared else 1 - distances
+
+    def similarities(self, queries: Queries, ids: Array) -> Array:
+        """[record, feature]: 1 - δ, to the case in the same row of `ids`."""
+        cases = self.cases.coordinates[ids]
+        return 1 - self.measures.deltas(queries.coordinates, cases, queries.words).astype(float)
 
     def visiting_order(self, queries: Queries) -> Array:
         """An order in which like records follow one another, and so find their leaves in cache."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from casewise.compiling import Array, kernel
 from casewise.retrieval.tree import Tree
+from casewise.similarity.deltas import MISSING
 from casewise.similarity.lanes import LANES
-from casewise.similarity.measures import MISSING
 
 UNIT = 1 << 29
 """A distance of 1. Distances are sums of whole numbers, so no order of adding changes them."""
@@ -39,6 +39,18 @@ class Scales(NamedTuple):
     blocks: Array
     """[block, feature, lane]: a case's weight, or the smallest among a child's cases."""
     block_of: Array
+    used: Array
+    """The features that have any weight."""
+
+
+class Sharing(NamedTuple):
+    """Which nodes share a block of weights, whatever the weights are."""
+
+    block_of: Array
+    nodes: Array
+    """One node for each block, children before their parents."""
+    profiles: Array
+    """[one of `nodes`, lane], or `MIXED`."""
 
 
 class Presence(NamedTuple):
@@ -94,36 +106,45 @@ def in_units(weights: Array) -> Array:
     return np.where(rounded > exact, np.nextafter(rounded, np.float32(0)), rounded)
 
 
-def fill_scales(tree: Tree, profiles: Array, profile_of: Array) -> Scales:
-    """Lay out `profiles[profile_of[case]]`. Each profile's weights sum to 1."""
-    if len(profiles) == 1:
-        only = Scales(_aligned(1, profiles.shape[1], LANES), np.zeros(len(tree.members), np.int64))
-        only.blocks[0] = in_units(profiles[0, tree.order])[:, None]
-        return only
-    everyone = np.ones(len(profile_of), np.bool_)
-    lane_profiles = fill_presence(tree, profile_of, everyone, 0).label
-    lane_profiles = np.where(tree.members < 0, lane_profiles[:, :1], lane_profiles)
-    shared = (lane_profiles == lane_profiles[:, :1]).all(axis=1) & (lane_profiles[:, 0] != MIXED)
-    kinds = np.where(shared, lane_profiles[:, 0], len(profiles) + np.arange(len(shared)))
+def share_blocks(tree: Tree, profile_of: Array) -> Sharing:
+    if not profile_of.any():
+        blocks, root = np.zeros(len(tree.members), np.int64), np.zeros(1, np.int64)
+        return Sharing(blocks, root, np.zeros((1, LANES), np.int32))
+    lane_profiles, shared = _lane_profiles(tree.members, tree.inner, profile_of)
+    kinds = np.where(shared != MIXED, shared, profile_of.max() + 1 + np.arange(len(shared)))
     # One node stands for each block: of those that share it, the last, as children come last.
     _, from_end, block_of = np.unique(kinds[::-1], return_index=True, return_inverse=True)
     nodes = np.sort(len(kinds) - 1 - from_end)[::-1].copy()
-    scales = Scales(_aligned(len(nodes), profiles.shape[1], LANES), block_of[::-1].copy())
-    _fill_scales(tree.members, lane_profiles, in_units(profiles.take(tree.order, 1)), nodes, scales)
-    return scales
+    return Sharing(block_of[::-1].copy(), nodes, lane_profiles[nodes])
 
 
 @kernel
-def _fill_scales(
-    members: Array, lane_profiles: Array, profiles: Array, nodes: Array, scales: Scales
-) -> None:
-    blocks, block_of = scales
-    for node in nodes:
+def _lane_profiles(members: Array, inner: int, profile_of: Array) -> tuple[Array, Array]:
+    """The one profile under each lane and each node, or `MIXED`. Empty lanes repeat the first."""
+    lanes, shared = np.zeros(members.shape, np.int32), np.zeros(len(members), np.int32)
+    for node in range(len(members) - 1, -1, -1):
+        for lane in range(LANES if members[node, 0] >= 0 else 0):
+            member = members[node, lane if members[node, lane] >= 0 else 0]
+            lanes[node, lane] = profile = shared[member] if node < inner else profile_of[member]
+            shared[node] = profile if lane == 0 or profile == shared[node] else MIXED
+    return lanes, shared
+
+
+def fill_scales(tree: Tree, sharing: Sharing, profiles: Array) -> Scales:
+    """Each profile's weights sum to 1."""
+    units = in_units(profiles.take(tree.order, 1))
+    blocks = _aligned(len(sharing.nodes), profiles.shape[1], LANES)
+    _fill_scales(tree.members, sharing, units, blocks)
+    return Scales(blocks, sharing.block_of, np.flatnonzero(units.any(axis=0)))
+
+
+@kernel
+def _fill_scales(members: Array, sharing: Sharing, profiles: Array, blocks: Array) -> None:
+    block_of = sharing.block_of
+    for at, node in enumerate(sharing.nodes):
         for lane in range(LANES):
-            profile = lane_profiles[node, lane]
+            profile = sharing.profiles[at, lane]
             child = members[node, lane if members[node, lane] >= 0 else 0]
-            if child < 0:
-                break
             for j in range(blocks.shape[1]):
                 weight = np.float32(UNIT)
                 if profile != MIXED:

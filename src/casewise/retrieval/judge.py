@@ -7,7 +7,6 @@ import numpy as np
 
 from casewise.compiling import Array
 from casewise.retrieval.engine import Engine, in_order
-from casewise.retrieval.index import UNIT
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Alarm, Gauge, differences, strangeness, suspicion
 from casewise.retrieval.search import Queries, unpack
@@ -81,6 +80,8 @@ class Judge:
     """[true label, verdict]. With costs, the verdict is the one that is expected to cost least."""
     listing: Array | None = None
     """The features in the order that settles ties between reasons."""
+    idle: int = 0
+    """How many of the last labels no case has. They get no share of the doubt."""
 
     def shares(self, queries: Queries) -> Array:
         """[record, label] probabilities."""
@@ -99,7 +100,8 @@ class Judge:
 
     def _poll(self, queries: Queries) -> tuple[Array, Ballots, Array]:
         ids, ballots = ballots_of(self.engine, self.engine.nearest(queries, self.vote.k))
-        return ids, ballots, tally(ballots, self.vote, len(self.normal))
+        shares = tally(ballots, self.vote, len(self.normal) - self.idle)
+        return ids, ballots, np.pad(shares, ((0, 0), (0, self.idle))) if self.idle else shares
 
     def _nearest(self, queries: Queries, rows: Array, **limits: Array) -> Array:
         """One case for each record that `rows` marks."""
@@ -192,7 +194,7 @@ class Judge:
             score,
             alert,
             seen.case,
-            1 - own.sum(axis=1, dtype=np.int32) / UNIT,
+            engine.similarity(engine.distances(own)),
             seen.rival,
             seen.closest_normal,
             largest(separating, listing),

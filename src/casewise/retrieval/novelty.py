@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from casewise.compiling import Array, inlined, kernel, summing
-from casewise.similarity.measures import MISSING
+from casewise.similarity.deltas import MISSING
 from casewise.similarity.space import Axis, Space
 
 _FLOOR = 0.5
@@ -25,13 +25,14 @@ class Gauge(NamedTuple):
     weights: Array
     widest: Array
     """The largest gap: 1 between categories, and none on an axis."""
+    bottoms: Array
     tops: Array
 
     @classmethod
     def of(cls, space: Space, weights: Array) -> "Gauge":
         floored = (1 - _FLOOR) * weights + _FLOOR / len(weights)
         widest = [np.inf if isinstance(scale, Axis) else 1 for scale in space.scales]
-        return cls(floored.astype(np.float32), np.array(widest, np.float32), space.known_range)
+        return cls(floored.astype(np.float32), np.array(widest, np.float32), *space.known_range)
 
 
 class Alarm(NamedTuple):
@@ -54,7 +55,7 @@ def suspicion(to_normal: Array, to_attack: Array, attack_share: Array, far: floa
 def _gap(gauge: Gauge, j: int, value: float, other: float) -> tuple[Any, Any]:
     """The gap between two values, and how much of it lies outside the training range."""
     gap = min(abs(value - other), gauge.widest[j])
-    overshoot = max(value - gauge.tops[j], -value)
+    overshoot = max(value - gauge.tops[j], gauge.bottoms[j] - value)
     if (value == MISSING) != (other == MISSING):
         return _GAP_TO_MISSING, np.float32(0)
     return gap, min(gap, overshoot)
@@ -67,7 +68,8 @@ def strangeness(gauge: Gauge, coordinates: Array, records: Array, ids: Array) ->
     for row in range(len(ids)):
         record, strays = records[row], False
         for j in range(len(record)):
-            strays |= (record[j] > gauge.tops[j]) | ((record[j] < 0) & (record[j] != MISSING))
+            is_below = (record[j] < gauge.bottoms[j]) & (record[j] != MISSING)
+            strays |= (record[j] > gauge.tops[j]) | is_below
         for i in range(ids.shape[1]):
             if ids[row, i] < 0:
                 continue

@@ -4,6 +4,7 @@ The distance from a record to a case is Σ_j w(case, j) · δ_j. A node is opene
 distance that any case in its box could have would earn a place among the results.
 """
 
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,27 @@ import numpy as np
 from casewise.compiling import Array, inlined, kernel
 from casewise.retrieval.index import MIXED, UNIT, Boxes, Presence, Scales
 from casewise.retrieval.terms import Weighted, term
-from casewise.similarity.lanes import LANES, add, lane_of, load, lowest, store, times, truncate
-from casewise.similarity.measures import Measures, delta, formula
+from casewise.similarity.deltas import (
+    MAXIMUM,
+    MEAN,
+    MINIMUM,
+    NewWords,
+    Packed,
+    bent,
+    delta,
+    formula,
+)
+from casewise.similarity.lanes import (
+    LANES,
+    add,
+    extreme,
+    lane_of,
+    load,
+    lowest,
+    store,
+    times,
+    truncate,
+)
 
 NOBODY = (UNIT << 32) | 0x7FFFFFFF
 """An empty place in the results. A result is one key: its distance, then its case id."""
@@ -29,6 +49,7 @@ class Queries(NamedTuple):
     years: Array
     identities: Array
     """A hash that a flow keeps in whatever context it is seen. 0 for other records."""
+    words: NewWords = MappingProxyType({})
 
     @classmethod
     def of(cls, coordinates: Array) -> "Queries":
@@ -37,7 +58,8 @@ class Queries(NamedTuple):
         return cls(coordinates, scopes, np.full(count, np.nan), identities)
 
     def take(self, rows: Array) -> "Queries":
-        return Queries(*(column.take(rows, 0) for column in self))
+        coordinates, scopes, years, identities = (column.take(rows, 0) for column in self[:4])
+        return Queries(coordinates, scopes, years, identities, self.words)
 
 
 class Limits(NamedTuple):
@@ -49,6 +71,9 @@ class Limits(NamedTuple):
     """[record]: one more label that is not wanted, or `MIXED`."""
     scope_of: Array
     """[case], or empty if no case has a scope."""
+    scopes: Array
+    years: Array
+    """These two are the records' own."""
     stretch: Array
     """[record]: the most that time can divide a distance by. Empty if it plays no part."""
 
@@ -64,8 +89,8 @@ def search(
     scales: Scales,
     presence: Presence,
     cases: Weighted,
-    measures: Measures,
-    queries: Queries,
+    measures: Packed,
+    records: Array,
     limits: Limits,
     keys: Array,
 ) -> None:
@@ -76,10 +101,10 @@ def search(
     record = np.empty(len(boxes.order), np.float32)
     for row in range(len(keys)):
         for j, feature in enumerate(boxes.order):
-            record[j] = queries.coordinates[row, feature]
+            record[j] = records[row, feature]
             kinds[j] = formula(measures, feature, record[j], boxes.gaps[j])
         _descend(
-            boxes, scales, presence, cases, measures, queries, limits, keys,
+            boxes, scales, presence, cases, measures, limits, keys,
             row, record, kinds, frames, path,
         )  # fmt: skip
 
@@ -90,8 +115,7 @@ def _descend(
     scales: Scales,
     presence: Presence,
     cases: Weighted,
-    measures: Measures,
-    queries: Queries,
+    measures: Packed,
     limits: Limits,
     keys: Array,
     row: int,
@@ -135,11 +159,11 @@ def _descend(
             continue
         if node < inner:
             opening = boxes.members[node, lane]
-        elif len(limits.scope_of) == 0 or in_scope(limits.scope_of[case], queries.scopes[row]):
+        elif len(limits.scope_of) == 0 or in_scope(limits.scope_of[case], limits.scopes[row]):
             if len(limits.stretch):
                 key = np.int64(case)
                 for j, feature in enumerate(boxes.order):
-                    aged = term(cases, measures, case, feature, record[j], queries.years[row])
+                    aged = term(cases, measures, case, feature, record[j], limits.years[row])
                     key += np.int64(aged) << 32
             place = last
             while place > 0 and keys[row, place - 1] > key:
@@ -152,7 +176,7 @@ def _descend(
 def _measure(
     boxes: Boxes,
     scales: Scales,
-    measures: Measures,
+    measures: Packed,
     record: Array,
     kinds: Array,
     node: int,
@@ -160,15 +184,21 @@ def _measure(
     limit: int,
     is_box: bool,
 ) -> Any:
-    """Add the distances to a node's members to `total`, giving up once all pass `limit`."""
-    width = len(record)
+    """Join the distances to a node's members to `total`, giving up once all pass `limit`."""
+    width, how, handicap = len(record), measures.aggregate, total
     cell, scale = node * width, scales.block_of[node] * width
-    for j in range(width):
+    for count, j in enumerate(scales.used):
         low = load(boxes.low, cell + j)
         high = load(boxes.high, cell + j) if is_box else low
         gap = delta(measures, boxes.order[j], kinds[j], record[j], low, high, is_box)
-        total = add(total, truncate(times(gap, load(scales.blocks, scale + j))))
-        if j & 7 == 7 and lowest(total) > limit:
+        if how == MEAN:
+            total = add(total, truncate(times(gap, load(scales.blocks, scale + j))))
+        elif how < MINIMUM:
+            total = add(total, truncate(times(bent(how, gap), load(scales.blocks, scale + j))))
+        else:
+            own = add(handicap, truncate(times(gap, UNIT)))
+            total = extreme(total, own, how == MINIMUM or count == 0)
+        if count & 7 == 7 and how != MAXIMUM and lowest(total) > limit:
             break
     return total
 

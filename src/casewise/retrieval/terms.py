@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from casewise.compiling import Array, inlined, kernel
-from casewise.similarity.measures import Measures, pair_delta
+from casewise.retrieval.index import UNIT
+from casewise.similarity.deltas import MINIMUM, Packed, bent, pair_delta
 
 
 class Weighted(NamedTuple):
@@ -39,14 +40,16 @@ def weight(cases: Weighted, case: int, feature: int, year: float) -> np.float32:
 
 @inlined
 def term(
-    cases: Weighted, measures: Measures, case: int, feature: int, value: float, year: float
+    cases: Weighted, measures: Packed, case: int, feature: int, value: float, year: float
 ) -> np.int32:
     gap = pair_delta(measures, feature, value, cases.coordinates[case, feature])
-    return np.int32(gap * weight(cases, case, feature, year))
+    if measures.aggregate >= MINIMUM:
+        return np.int32(gap * np.float32(UNIT))
+    return np.int32(bent(measures.aggregate, gap) * weight(cases, case, feature, year))
 
 
 @kernel
-def terms(cases: Weighted, measures: Measures, records: Array, years: Array, ids: Array) -> Array:
+def terms(cases: Weighted, measures: Packed, records: Array, years: Array, ids: Array) -> Array:
     """[record, feature] in `UNIT`s, to the case in the same row of `ids`. Zeros for id -1."""
     result = np.zeros(records.shape, np.int32)
     for row, case in enumerate(ids):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from casewise.compiling import Array, kernel
+from casewise.similarity.deltas import MISSING, Packed, pair_delta
 from casewise.similarity.lanes import LANES
-from casewise.similarity.measures import MISSING, Measures, pair_delta
 
 _SAMPLE = 48
 _MOST_LABEL_SPLITS = 64
@@ -25,13 +25,18 @@ class Tree(NamedTuple):
     """The features, heaviest first: the order in which a search reads them."""
     inner: int
     depth: int
+    size: int
+    """It is over the cases from 0 to this."""
+    absent: Array
+    """Those of them that it leaves out."""
 
 
-def grow(coordinates: Array, labels: Array, measures: Measures, weights: Array) -> Tree:
+def grow(coordinates: Array, labels: Array, live: Array, measures: Packed, weights: Array) -> Tree:
     """Keep labels apart, then halve the feature with the largest weighted spread at its mean."""
-    present, ranks = np.unique(labels, return_inverse=True)
-    groups = ranks if len(present) <= _MOST_LABEL_SPLITS else np.zeros_like(ranks)
-    order = np.argsort(groups, kind="stable").astype(np.int32)
+    ranks = np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1
+    groups = ranks[labels] * (ranks.max(initial=0) < _MOST_LABEL_SPLITS)
+    order = np.argsort(groups.astype(np.int8), kind="stable").astype(np.int32)
+    order = order[live[order]]
     nodes = _divide(coordinates, groups, measures, weights.astype(np.float32), order)
     starts, stops, parents, lanes, depths = nodes.T
     is_leaf = stops - starts <= LANES
@@ -39,16 +44,18 @@ def grow(coordinates: Array, labels: Array, measures: Measures, weights: Array) 
     numbers[np.argsort(is_leaf, kind="stable")] = np.arange(len(nodes))
     members = np.full((len(nodes), LANES), -1, np.int32)
     members[numbers[parents[1:]], lanes[1:]] = numbers[1:]
-    places = starts[is_leaf, None] + np.arange(LANES)
-    filled = places < stops[is_leaf, None]
-    members[numbers[is_leaf]] = np.append(order, -1)[np.where(filled, places, -1)]
+    leaves = np.flatnonzero(is_leaf)
+    for lane in range(LANES):
+        leaves = leaves[starts[leaves] + lane < stops[leaves]]
+        members[numbers[leaves], lane] = order[starts[leaves] + lane]
     heaviest = np.argsort(-weights, kind="stable")
-    return Tree(members, heaviest, int((~is_leaf).sum()), int(depths.max()) + 1)
+    inner, depth = int((~is_leaf).sum()), int(depths.max()) + 1
+    return Tree(members, heaviest, inner, depth, len(labels), np.flatnonzero(~live))
 
 
 @kernel
 def _divide(
-    coordinates: Array, groups: Array, measures: Measures, weights: Array, order: Array
+    coordinates: Array, groups: Array, measures: Packed, weights: Array, order: Array
 ) -> Array:
     """Reorder `order` so each node is a run of it. Rows: start, stop, parent, lane, depth."""
     nodes = [(0, len(order), -1, 0, 0)]
@@ -90,7 +97,7 @@ def _divide(
 def _split(
     coordinates: Array,
     groups: Array,
-    measures: Measures,
+    measures: Packed,
     weights: Array,
     run: Array,
     scratch: Array,

@@ -9,7 +9,6 @@ from casewise.retrieval.engine import Cases, Engine
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.vote import Ballots, Vote, tally
 from casewise.selection.problem import Problem, Subset
-from casewise.similarity.measures import Measures
 from casewise.similarity.space import plain_space
 
 _VOTE = Vote(k=7, power=2.0)
@@ -43,7 +42,7 @@ class CaseEvaluator:
             p.label[first],
             np.zeros(len(first)),
         )
-        measures = Measures(self._measures.rules[columns], self._measures.tables)
+        measures = self._measures.on(columns)
         cases = Cases.of(points, label, blank + 1, blank, blank)
         engine = Engine.of(measures, cases, np.full((1, len(subset)), 1 / len(subset)))
         vote = _VOTE._replace(k=_VOTE.k + min(p.label_count, 32) - 2)

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,11 @@ import polars as pl
 
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, quoted
+from casewise.measures import Date, Measure, SetOverlap
+from casewise.measures.kinds import WordMeasure
 from casewise.names import numbering, value_key
-from casewise.tables.frames import distinct_cells
+from casewise.similarity.lexicon import Lexicon
+from casewise.tables.frames import as_column, distinct_cells
 from casewise.tables.times import as_seconds, looks_like_times
 from casewise.tables.values import as_numbers
 
@@ -30,8 +33,18 @@ class Feature:
     name: str
     kind: str = NUMBER
     categories: tuple[str, ...] = ()
-    """Their keys in the order of their codes, commonest first. The empty key is a missing value."""
+    """Their keys in the order of their codes. The empty key is a missing value.
+
+    The commonest are first or, under a measure of words, the empty key and then its own order.
+    """
     keep_case: bool = False
+    measure: Measure | None = None
+    """None if it is learned."""
+
+    @cached_property
+    def lexicon(self) -> Lexicon | None:
+        is_words = isinstance(self.measure, WordMeasure)
+        return Lexicon(self.measure, self.categories) if is_words else None  # type: ignore[arg-type]
 
     @cached_property
     def _code(self) -> Callable[[str], int | None]:
@@ -44,11 +57,54 @@ class Feature:
             return code
         return FIRST_UNSEEN + zlib.crc32(key.encode(errors="replace")) % (3 * FIRST_UNSEEN)
 
+    def value(self, cell: object) -> float:
+        """One of `values`, with no column made unless the cell needs reading."""
+        if self.kind == NUMBER and (type(cell) is float or type(cell) is int):
+            return cell
+        if self.kind == CATEGORY and self.measure is None and type(cell) in (str, int):
+            return self.code(cell)
+        return self.values(as_column(self.name, [cell]))[0]
+
+    @cached_property
+    def _word_codes(self) -> dict[str, int]:
+        return {word: code for code, word in enumerate(self.categories)}
+
+    def new_words(self, column: pl.Series) -> list[str]:
+        """The words that are not among the `categories`. `values` numbers them on from those."""
+        return self._worded(column)[1]
+
+    def _worded(self, column: pl.Series) -> tuple[Array, list[str]]:
+        measure, known = self.measure, self._word_codes
+        assert isinstance(measure, WordMeasure)
+        if column.dtype.is_nested():
+            if not isinstance(measure, SetOverlap):
+                raise CasewiseError(
+                    f"{quoted(self.name)} holds lists, which only set-overlap takes."
+                )
+            cells, inverse = column.to_list(), np.arange(len(column))
+        else:
+            cells, inverse = distinct_cells(column.cast(pl.String))
+        words = []
+        for at, cell in enumerate(cells):
+            try:
+                is_given = isinstance(cell, list) or value_key(cell)
+                words.append(measure.word(cell) if is_given else "")
+            except CasewiseError as error:
+                problem = f"{quoted(self.name)} holds {quoted(cell)}, which {error}."
+                raise RowError(int(np.argmax(inverse == at)), problem) from None
+        new = sorted({word for word in words if word not in known}, key=measure.position)
+        _check_count(self.name, len(known) + len(new))
+        codes = {word: code for code, word in enumerate(new, len(known))}
+        found = [known[word] if word in known else codes[word] for word in words]
+        return np.array(found, np.float64)[inverse], new
+
     def values(self, column: pl.Series) -> Array:
         """Numbers, with NaN for a missing one, or category codes."""
         dtype = column.dtype
         if self.kind == NUMBER and dtype in _READY:
             return column.to_numpy()
+        if self.lexicon:
+            return self._worded(column)[0]
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             raise CasewiseError(f"{quoted(self.name)} holds {dtype} values, not a {self.kind}.")
         if self.kind == CATEGORY:
@@ -75,10 +131,25 @@ def _quantity(column: pl.Series) -> pl.Series:
     return column.to_physical() / 1e9 if column.dtype == pl.Time else column
 
 
-def describe(column: pl.Series, weights: Array, categorical: bool) -> Feature:
-    """The feature that a training column is."""
+def _check_count(name: str, categories: int) -> None:
+    if categories > FIRST_UNSEEN:
+        raise CasewiseError(
+            f"{quoted(name)} has over {FIRST_UNSEEN:,} categories. Pass it to --ignore."
+        )
+
+
+def describe(column: pl.Series, weights: Array, declared: Measure | str | None = None) -> Feature:
+    """The feature that a training column is. A person may have `declared` its kind or measure."""
     dtype = column.dtype
-    if not categorical:
+    if isinstance(declared, WordMeasure):
+        blank = Feature(column.name, CATEGORY, ("",), measure=declared)
+        return replace(blank, categories=("", *blank.new_words(column)))
+    if isinstance(declared, Measure):
+        is_time = isinstance(declared, Date) or dtype in (pl.Date, pl.Datetime)
+        return Feature(column.name, TIME if is_time else NUMBER, measure=declared)
+    if declared in (NUMBER, TIME):
+        return Feature(column.name, declared)
+    if declared != CATEGORY:
         if dtype in (pl.Date, pl.Datetime) or (dtype == pl.String and looks_like_times(column)):
             return Feature(column.name, TIME)
         if (
@@ -92,10 +163,7 @@ def describe(column: pl.Series, weights: Array, categorical: bool) -> Feature:
     shares: dict[str, float] = defaultdict(float, {"": 0.0})
     for cell, share in zip(cells, np.bincount(inverse, weights, len(cells)), strict=True):
         shares[value_key(cell, keep_case)] += share
-    if len(shares) > FIRST_UNSEEN:
-        raise CasewiseError(
-            f"{quoted(column.name)} has over {FIRST_UNSEEN:,} categories. Pass it to --ignore."
-        )
+    _check_count(column.name, len(shares))
     categories = sorted(shares, key=lambda key: (-shares[key], key))
     return Feature(column.name, CATEGORY, tuple(categories), keep_case)
 

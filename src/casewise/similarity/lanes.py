@@ -86,6 +86,11 @@ def plus(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def minus(_: Any, left: Any, right: Any) -> Any:
+    return _arithmetic(lambda builder, a, b: builder.fsub(a, b), left, right)
+
+
+@intrinsic
 def times(_: Any, left: Any, right: Any) -> Any:
     return _arithmetic(lambda builder, a, b: builder.fmul(a, b), left, right)
 
@@ -95,15 +100,25 @@ def over(_: Any, left: Any, right: Any) -> Any:
     return _arithmetic(lambda builder, a, b: builder.fdiv(a, b), left, right)
 
 
+def _function(builder: Any, name: str, *values: Any) -> Any:
+    suffix = f"v{LANES}f32" if values[0].type == _FLOATS else "f32"
+    return _call(builder, f"llvm.{name}.{suffix}", values[0].type, *values)
+
+
 @intrinsic
 def apart(_: Any, left: Any, right: Any) -> Any:
     """|left - right|"""
+    return _arithmetic(lambda b, x, y: _function(b, "fabs", b.fsub(x, y)), left, right)
 
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        suffix = f"v{LANES}f32" if a.type == _FLOATS else "f32"
-        return _call(builder, f"llvm.fabs.{suffix}", a.type, builder.fsub(a, b))
 
-    return _arithmetic(emit, left, right)
+@intrinsic
+def exp(_: Any, value: Any) -> Any:
+    return _arithmetic(lambda builder, a: _function(builder, "exp", a), value)
+
+
+@intrinsic
+def raised(_: Any, base: Any, power: Any) -> Any:
+    return _arithmetic(lambda builder, a, b: _function(builder, "pow", a, b), base, power)
 
 
 @intrinsic
@@ -159,6 +174,20 @@ def store(_: Any, array: Any, row: Any, lanes: Any) -> Any:
 def add(_: Any, left: Any, right: Any) -> Any:
     """The sum of two integer vectors."""
     return left(left, right), lambda _, builder, __, values: builder.add(*values)
+
+
+@intrinsic
+def extreme(_: Any, left: Any, right: Any, is_larger: Any) -> Any:
+    """The larger or the smaller of two integer vectors, lane by lane."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        larger, smaller = (
+            _call(builder, f"llvm.{name}.v{LANES}i32", _INTS, *values[:2])
+            for name in ("smax", "smin")
+        )
+        return builder.select(values[2], larger, smaller)
+
+    return left(left, right, types.boolean), generate
 
 
 @intrinsic

@@ -1,8 +1,9 @@
 """A table's columns as the case base understands them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,13 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError, ColumnsError, listed, quoted
 from casewise.names import name_key
 from casewise.similarity import roles
+from casewise.similarity.declaration import AUTO, IGNORE
+from casewise.similarity.deltas import NewWords
 from casewise.similarity.features import CATEGORY, Feature, describe
 from casewise.tables import Records, as_frame
 from casewise.tables.values import positional
+
+_SIMPLE = {str, int, float, bool, type(None)}
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Schema:
     def check(self, frame: pl.DataFrame) -> None:
         """Raise what `values` would about the cells of the features that the frame has."""
         for feature in self.features:
-            if feature.name in frame and feature.kind != CATEGORY:
+            if feature.name in frame and (feature.kind != CATEGORY or feature.measure):
                 feature.values(frame[feature.name])
 
     def values(self, frame: pl.DataFrame) -> Array:
@@ -99,6 +104,30 @@ class Schema:
             values[at] = feature.values(columns[feature.name])
         return values
 
+    def values_of(self, record: Mapping[str, Any]) -> Array | None:
+        """`values` for one record with no frame made, if it is spelled as the table was."""
+        if self.worded or not all(map(record.__contains__, self.names)):
+            return None
+        cells = [record[name] for name in self.names]
+        if not set(map(type, cells)) <= _SIMPLE:
+            return None
+        return np.array(list(map(Feature.value, self.features, cells)), np.float64)[:, None]
+
+    @cached_property
+    def worded(self) -> dict[int, Feature]:
+        """The features that have a measure of words, by number."""
+        return {at: feature for at, feature in enumerate(self.features) if feature.lexicon}
+
+    def new_words(self, frame: pl.DataFrame) -> NewWords:
+        found = {at: each.new_words(frame[each.name]) for at, each in self.worded.items()}
+        return {at: words for at, words in found.items() if words}
+
+    def plus(self, words: NewWords) -> "Schema":
+        features = list(self.features)
+        for at, new in words.items():
+            features[at] = replace(features[at], categories=(*features[at].categories, *new))
+        return replace(self, features=tuple(features))
+
 
 def infer(
     table: pl.DataFrame,
@@ -109,6 +138,7 @@ def infer(
     use: Sequence[str] = (),
     categorical: Sequence[str] = (),
     portable: Collection[str] | None = None,
+    declared: Mapping[str, Any] | None = None,
 ) -> tuple[Schema, Array]:
     """The schema of a training table, and the table's values under it.
 
@@ -117,6 +147,11 @@ def infer(
     ignored, used, coded = (
         set(roles.find_columns(names, table.columns)) for names in (ignore, use, categorical)
     )
+    kinds = dict(declared or {})
+    left_out = {name for name, kind in kinds.items() if kind == IGNORE}
+    ignored |= left_out - used - coded - {label}
+    used |= kinds.keys() - left_out
+    kinds |= {name: CATEGORY for name in coded if kinds.get(name, AUTO) in (AUTO, IGNORE)}
     if clash := (used | coded) & (ignored | {label}):
         raise CasewiseError(f"{listed(sorted(clash))} cannot be both a feature and not one.")
     target = None if label is None else table[label]
@@ -134,7 +169,7 @@ def infer(
         ):
             aside[name] = why
         else:
-            features.append(describe(column, weights, name in coded))
+            features.append(describe(column, weights, kinds.get(name)))
     if not features:
         raise CasewiseError(
             "No column is left to compare cases by. "

@@ -15,7 +15,7 @@ import polars as pl
 from casewise import progress
 from casewise.errors import CasewiseError, listed, quoted
 from casewise.names import distinct, name_key
-from casewise.tables import arff, delimited, excel, jsonlines, libsvm, parquet, zeek
+from casewise.tables import arff, delimited, excel, jsonlines, libsvm, parquet, xml, zeek
 from casewise.tables.frames import Records, as_frame, stack
 from casewise.tables.source import Batch, ReadOptions, Source, open_source
 
@@ -24,6 +24,7 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Iterator[Batch]]]] = [
     (parquet.recognises, parquet.read),
     (excel.recognises, excel.read),
+    (xml.recognises, xml.read),
     (arff.recognises, arff.read),
     (zeek.recognises, zeek.read),
     (jsonlines.recognises, jsonlines.read),

@@ -53,6 +53,24 @@ def as_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     return numbers.fill_nan(None), numbers.is_null() & digits.is_not_null()
 
 
+def like(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """The column in another's type, if that loses nothing. Text is read as a file's would be.
+
+    >>> like(pl.Series(["1 200"]), pl.Int64()).item(), like(pl.Series([1.5]), pl.Int64()).item()
+    (1200, 1.5)
+    """
+    if dtype == pl.String and not column.dtype.is_nested():
+        return column.cast(pl.String).replace("", None)
+    if column.dtype == pl.String:
+        [column] = Typist(".").convert(Batch(column.to_frame(), []), [column.name]).frame
+    cast = (
+        column.cast(dtype, strict=False)
+        if column.dtype.is_numeric() == dtype.is_numeric()
+        else column
+    )
+    return cast if column.is_null().all() or cast.to_list() == column.to_list() else column
+
+
 def _digits(text: pl.Series) -> pl.Series:
     """Undo typography and accountancy, and blank what stands for no number."""
     cell = pl.first().str.normalize("NFKC").str.strip_chars().str.to_lowercase()

@@ -11,7 +11,6 @@ import numpy as np
 from casewise.compiling import Array, summing
 from casewise.retrieval.engine import Engine
 from casewise.retrieval.search import Queries
-from casewise.similarity.measures import deltas
 from casewise.weights.examples import Examples
 from casewise.weights.profiles import Learned, Profiles, normalised
 from casewise.weights.trials import engine_of, others, queries_of
@@ -82,7 +81,7 @@ def _pair_up(
 ) -> Pairs:
     ids, ballots = others(engine, examples, anchors, queries, _NEIGHBOURS)
     here = np.repeat(queries.coordinates, ids.shape[1], axis=0)
-    gaps = deltas(engine.measures, here, engine.cases.coordinates[ids.ravel()])
+    gaps = engine.measures.deltas(here, engine.cases.coordinates[ids.ravel()])
     closest = np.where(ballots.mass > 0, ballots.distance, 1).min(axis=1)
     return Pairs(
         gaps.reshape(*ids.shape, -1),

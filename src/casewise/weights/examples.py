@@ -13,7 +13,9 @@ FEW = 4000
 """Below this many distinct rows, every row is held out in turn."""
 
 FOLDS = 5
-_MOST_HELD_OUT = 20_000
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 800, 20_000
+_MOST_COMPARISONS = 50_000_000
+"""A declared measure of words compares each held-out word with all the others."""
 
 
 @dataclass(frozen=True)
@@ -125,5 +127,7 @@ class Examples:
         masks = [mask for mask in masks if 0 < mask.sum() < len(self)]
         if len(self) < FEW and not self.in_time:
             return masks
-        last = self.position >= 1 - min(1 / FOLDS, _MOST_HELD_OUT / len(self))
+        words = sum(len(each.categories) for each in self.features if each.lexicon)
+        most = np.clip(_MOST_COMPARISONS / (words + 1), _FEWEST_HELD_OUT, _MOST_HELD_OUT)
+        last = self.position >= 1 - min(1 / FOLDS, most / len(self))
         return [last] if 0 < last.sum() < len(self) else masks[-1:]

@@ -10,6 +10,7 @@ from casewise.compiling import Array, in_threads
 from casewise.retrieval.judge import Judge
 from casewise.retrieval.novelty import Alarm, Gauge
 from casewise.retrieval.vote import Vote
+from casewise.similarity.deltas import MEAN
 from casewise.similarity.space import Space, plain_space
 from casewise.weights.calibration import Calibration, Readings, calibrated_vote
 from casewise.weights.examples import FEW, Examples
@@ -41,6 +42,7 @@ def fit(
     normal: Array,
     false_alarms: float | None,
     kept: Weights | None = None,
+    aggregate: int = MEAN,
 ) -> Fitted:
     """What a person set in `kept` stays. Without `false_alarms`, no alarm levels are set.
 
@@ -53,7 +55,8 @@ def fit(
         parts.append(examples)
     progress.report("Learning weights")
     attempts = in_threads(
-        lambda part: method(part, plain_space(part.features, part.values, part.mass)), parts
+        lambda part: method(part, plain_space(part.features, part.values, part.mass, aggregate)),
+        parts,
     )
 
     def weights_of(learned: Learned) -> Weights:

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from casewise.errors import CasewiseError, quoted, unknown
 from casewise.similarity.space import Space
 from casewise.weights import auto, experts, gain, genetic, pull_push, rough
@@ -16,13 +14,9 @@ from casewise.weights.profiles import Learned, Profiles
 Adjuster = Callable[[Examples, Learned], Learned]
 
 
-def _equal(examples: Examples, plain: Space) -> list[Learned]:
-    return [Learned(plain, Profiles(np.full(len(plain.scales), 1 / len(plain.scales))))]
-
-
 FROM_DATA: dict[str, Method] = {
     "auto": auto.learn,
-    "equal": _equal,
+    "equal": auto.equal,
     "gain": gain.learn,
     "rough": rough.learn,
 }

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 from casewise.compiling import Array
-from casewise.similarity.measures import deltas
 from casewise.weights.examples import Examples
 from casewise.weights.profiles import Learned, Profiles, normalised
 from casewise.weights.trials import engine_of, others, queries_of
@@ -36,7 +35,7 @@ def adjust(examples: Examples, start: Learned, since: int = 0) -> Learned:
         np.add.at(right, case, is_right)
         np.add.at(wrong, case, ~is_right)
         weights = engine.profiles[engine.cases.profile[case]]
-        gaps = deltas(engine.measures, queries.coordinates[found], engine.cases.coordinates[case])
+        gaps = engine.measures.deltas(queries.coordinates[found], engine.cases.coordinates[case])
         changed, first, slot = np.unique(case, return_index=True, return_inverse=True)
         moves = np.zeros((len(changed), width))
         np.add.at(moves, slot, directions(gaps, weights, is_right))

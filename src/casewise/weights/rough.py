@@ -13,9 +13,9 @@ import numpy as np
 from casewise.compiling import Array, kernel
 from casewise.retrieval.engine import Cases, Engine, in_order
 from casewise.retrieval.search import Queries, unpack
+from casewise.similarity.deltas import MISSING, Measures, pack
 from casewise.similarity.equality import fingerprints
 from casewise.similarity.features import CATEGORY
-from casewise.similarity.measures import MISSING, pack
 from casewise.similarity.space import Space
 from casewise.weights.examples import Examples
 from casewise.weights.profiles import Learned, Profiles, normalised
@@ -79,7 +79,7 @@ def _pairs(examples: Examples, scaled: Array) -> tuple[Array, Array, Array]:
 
     coordinates = np.nan_to_num(scaled, nan=float(MISSING)).astype(np.float32)
     cases = Cases.of(coordinates, label, mass, np.zeros(count), examples.year)
-    measures = pack([None] * width, [0.5] * width, [0] * width)
+    measures = Measures(pack([None] * width, [0.5] * width, [0] * width))
     engine = Engine.of(measures, cases, np.full((1, width), 1 / width))
     anchors = examples.thinned(min(_MOST_PAIRS, _MOST_CELLS // width) // _NEAREST)[0]
 

@@ -28,7 +28,8 @@ class Splits(NamedTuple):
     credit: Array
 
 
-def find_splits(examples: Examples, space: Space) -> Splits:
+def find_splits(examples: Examples, space: Space, numbers: Array | None = None) -> Splits:
+    """To predict the labels or, if they are given, `numbers` for each example."""
     import lightgbm
 
     rows, counts = examples.thinned(_MOST_ROWS)
@@ -59,6 +60,9 @@ def find_splits(examples: Examples, space: Space) -> Splits:
         "num_threads": 1,
         "verbosity": -1,
     }
+    if numbers is not None:
+        target, classes = numbers[rows], 1
+        settings |= {"objective": "regression", "num_class": 1}
     coded = [j for j, scale in enumerate(space.scales) if isinstance(scale, Categories)]
     bins = np.array(list(map(_bins, space.scales, sample.values)), np.float32).T
     table = lightgbm.Dataset(bins, target, weight=counts, categorical_feature=coded)
