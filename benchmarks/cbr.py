@@ -4,6 +4,7 @@ cbrkit needs Python 3.13. Without it, its rows are left out.
 """
 
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -111,9 +112,9 @@ def one_query(count=100_000, k=5):
         "NumPy, column-wise on float32 and int8": scan,
     }
     times = {
-        name: np.median([timed(lambda: way(at))[1] for at in range(200)])
+        name: np.median([timed(partial(way, at))[1] for at in range(200)])
         for name, way in ways.items()
-    }  # noqa: B023
+    }
     times["casewise `retrieve`, each of a batch of 200"] = (
         timed(lambda: base.retrieve(everything[count:], k), 3)[1] / 200
     )

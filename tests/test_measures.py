@@ -11,6 +11,7 @@ from conftest import fruit
 from polars.testing import assert_frame_equal
 
 from casewise import CaseBase, CasewiseError, measures
+from casewise.retrieval.sieve import sieve_of
 
 TREE = {
     "name": "all",
@@ -132,7 +133,10 @@ def oracle(query, cases):
 
 
 def check(base, cases, queries, weights, aggregate="mean"):
-    found = base.retrieve(queries, 6)
+    found, tier = base.retrieve(queries, 6), base.state.engine.tiers[0]
+    if aggregate in ("mean", "euclidean"):
+        tier.choice[:] = [sieve_of(tier.cases.coordinates)]
+        assert_frame_equal(base.retrieve(queries, 6), found, check_exact=True)
     for row, query in enumerate(queries):
         truth, mine = AGGREGATES[aggregate](oracle(query, cases), weights), found.filter(row=row)
         np.testing.assert_allclose(mine["similarity"], np.sort(truth)[::-1][:6], atol=3e-6)

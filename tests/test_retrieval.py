@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from casewise.retrieval.engine import Cases, Engine, in_order
+from casewise.retrieval.engine import Engine, in_order
 from casewise.retrieval.index import UNIT
 from casewise.retrieval.novelty import Gauge, strangeness
 from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.sieve import sieve_of
 from casewise.retrieval.terms import largest
+from casewise.retrieval.tiers import Cases
 from casewise.retrieval.vote import Ballots, Vote, tally
 from casewise.similarity.deltas import MISSING, Measures, pack
 from casewise.similarity.space import Axis, Space
@@ -61,7 +63,12 @@ class World:
 
     def check(self, engine, k=7, allowed=None, queries=None, **limits):
         queries = queries or Queries.of(self.records(40))._replace(years=self.more(40).year)
-        ids, distances = unpack(engine.nearest(queries, k, **limits))
+        keys = []
+        for sieve in (sieve_of(engine.tiers[0].cases.coordinates), None):
+            engine.tiers[0].choice[:] = [sieve]
+            keys.append(engine.nearest(queries, k, **limits))
+        np.testing.assert_array_equal(*keys)
+        ids, distances = unpack(keys[0])
         for row, record in enumerate(queries.coordinates):
             truth = self.oracle(engine, record, queries.years[row])
             eligible = engine.cases.live & (True if allowed is None else allowed(row))
@@ -159,7 +166,7 @@ def test_strangeness_follows_its_formula():
         np.array([1, 1] + [np.inf] * 7, np.float32),
         np.array([5, np.inf] + [1] * 7, np.float32),
     )
-    gauge = Gauge(world.profiles[0].astype(np.float32), widest, tops)
+    gauge = Gauge(world.profiles[0].astype(np.float32), widest, np.zeros(9, np.float32), tops)
     records, cases = world.records(60), world.cases.coordinates
     one_gap = (records == MISSING) != (cases == MISSING)
     gaps = np.where(one_gap, 0.5, np.minimum(abs(records - cases), widest))

@@ -11,9 +11,10 @@ from casewise.casebase.labels import Families, spelled
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, listed, quoted
 from casewise.names import words
-from casewise.retrieval.engine import Cases, Engine, in_order
+from casewise.retrieval.engine import Engine, in_order
 from casewise.retrieval.novelty import Gauge, strangeness
 from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.tiers import Cases
 from casewise.similarity import roles
 from casewise.similarity.space import plain_space
 from casewise.tables.frames import beside, distinct_cells

@@ -41,14 +41,16 @@ class Search:
 class Found:
     ids: Array
     similarity: Array
-    by_feature: dict[str, Array]
-    """The similarities on each feature of the query."""
+    features: list[str]
+    alike: Array
+    """[case, one of the query's `features`]"""
 
     def table(self, store: Store, state: State) -> pl.DataFrame:
         cases = rows.with_ids(state, self.ids, rows.by_id(store, state, self.ids)).get_columns()
-        parts = pl.DataFrame(self.by_feature).to_struct("similarities")
-        before = [cases[0], pl.Series("similarity", self.similarity)]
-        return beside(before, cases[1:], [parts] if self.by_feature else [], "original_")
+        before, after = [cases[0], pl.Series("similarity", self.similarity)], []
+        if self.features:
+            after.append(pl.Series("similarities", self.alike).arr.to_struct(self.features))
+        return beside(before, cases[1:], after, "original_")
 
 
 def passing(store: Store, state: State, where: str | None) -> Array:
@@ -81,7 +83,7 @@ def find(store: Store, state: State, search: Search, allowed: Array | None = Non
         raise CasewiseError("Give the value of at least one feature, or a filter.")
     if not given:
         ids = np.flatnonzero(columns["live"])[: search.k]
-        return Found(ids, np.ones(len(ids)), {})
+        return Found(ids, np.ones(len(ids)), [], np.zeros(0))
     if state.scopes.shapes:
         columns["scope"] = np.zeros(state.next_id, np.int32)
     engine = state.engine.changed(_profiles(state, given, search.weights or {}), **columns)
@@ -93,7 +95,9 @@ def find(store: Store, state: State, search: Search, allowed: Array | None = Non
         others = replace(state.engine, rates=np.zeros(0))
         kept = kept[_varied(others, ids[kept], similarity[kept], search.k)]
     alike = engine.similarities(queries.take(np.zeros(len(kept), np.int64)), ids[kept])
-    return Found(ids[kept], similarity[kept], {state.schema.names[j]: alike[:, j] for j in given})
+    return Found(
+        ids[kept], similarity[kept], [state.schema.names[j] for j in given], alike[:, given]
+    )
 
 
 def _encoded(state: State, query: Mapping[str, Any]) -> tuple[list[int], Queries]:

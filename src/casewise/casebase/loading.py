@@ -13,10 +13,11 @@ from casewise.casebase.scopes import Scopes
 from casewise.casebase.state import State, taught_by
 from casewise.casebase.store import FACTS, Addition, Chunk, Store
 from casewise.compiling import Array
-from casewise.retrieval.engine import Cases, Engine, appended, with_room
+from casewise.retrieval.engine import Engine
 from casewise.retrieval.index import Boxes
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Gauge
+from casewise.retrieval.tiers import Cases, appended, with_room
 from casewise.retrieval.tree import Tree
 from casewise.weights.profiles import Weights
 

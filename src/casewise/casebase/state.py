@@ -13,11 +13,12 @@ from casewise.casebase.scopes import Scopes
 from casewise.casebase.store import Addition, Chunk
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
-from casewise.retrieval.engine import Cases, Engine, appended
+from casewise.retrieval.engine import Engine
 from casewise.retrieval.judge import Judge
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Gauge
 from casewise.retrieval.search import Queries
+from casewise.retrieval.tiers import Cases, appended
 from casewise.similarity.deltas import NewWords
 from casewise.similarity.equality import places
 from casewise.similarity.schema import Schema

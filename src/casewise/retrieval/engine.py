@@ -4,10 +4,11 @@ An engine never changes: each change gives a new one that shares the rest, so re
 New cases go into a small second tree, and `merged` folds that into the first.
 """
 
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,129 +17,22 @@ from casewise.retrieval.index import (
     MIXED,
     UNIT,
     Boxes,
-    Presence,
-    Scales,
-    Sharing,
     fill_boxes,
-    fill_presence,
-    fill_scales,
     in_units,
-    share_blocks,
 )
 from casewise.retrieval.search import NOBODY, Limits, Queries, search
+from casewise.retrieval.sieve import Sieve, scan, sieve_of
 from casewise.retrieval.terms import Weighted, terms
+from casewise.retrieval.tiers import Cases, Tier, appended
 from casewise.retrieval.tree import Tree, grow
-from casewise.similarity.deltas import EUCLIDEAN, MAXIMUM, MINIMUM, Measures
+from casewise.similarity.deltas import EUCLIDEAN, MAXIMUM, MINIMUM, Measures, Packed
 
 Arrays = tuple[Array, ...]
 
-_ROOM = 4096
+_FEWEST_SCANNED, _PROBES = 2000, 8
+_SCAN_SECONDS = 3e-11
+"""For each coordinate. No scan is faster, so a tree that is needs no trial."""
 _MOST_TABLE_CELLS = 1 << 22
-
-
-class Cases(NamedTuple):
-    """One entry for each case, by id."""
-
-    coordinates: Array
-    label: Array
-    mass: Array
-    """The rows that it votes for. The first of equal cases votes for all, and the others have 0."""
-    profile: Array
-    year: Array
-    scope: Array
-    live: Array
-    isolation: Array
-    """Added to the strangeness of any record beside it."""
-
-    @classmethod
-    def of(
-        cls, coordinates: Array, label: Array, mass: Array, profile: Array, year: Array
-    ) -> "Cases":
-        count = len(label)
-        return cls(
-            coordinates,
-            label.astype(np.int32),
-            mass.astype(np.float64),
-            profile.astype(np.int32),
-            year.astype(np.float64),
-            np.zeros(count, np.int32),
-            np.ones(count, np.bool_),
-            np.zeros(count, np.float32),
-        )
-
-    def run(self, start: int, stop: int | None = None) -> "Cases":
-        return Cases(*(column[start:stop] for column in self))
-
-
-def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    """An uninitialised array that can take more rows without being copied."""
-    return np.empty((shape[0] + _ROOM + shape[0] // 16, *shape[1:]), dtype)[: shape[0]]
-
-
-def appended(array: Array, more: Array) -> Array:
-    """Older engines see only their own first rows, so a shared buffer can grow in place."""
-    total, buffer = len(array) + len(more), array.base
-    fits = isinstance(buffer, np.ndarray) and buffer.shape[1:] == array.shape[1:]
-    if buffer is None or not fits or len(buffer) < total:
-        buffer = with_room((total, *array.shape[1:]), array.dtype).base
-        assert buffer is not None
-        buffer[: len(array)] = array
-    buffer[len(array) : total] = more
-    return buffer[:total]
-
-
-@dataclass(frozen=True)
-class Tier:
-    """A tree over consecutive cases, and what is laid out on it when first needed."""
-
-    tree: Tree
-    first: int
-    cases: Cases
-    profiles: Array
-    boxes: Boxes
-
-    @classmethod
-    def of(cls, cases: Cases, first: int, profiles: Array, tree: Tree) -> "Tier":
-        return cls(tree, first, cases, profiles, fill_boxes(tree, cases.coordinates))
-
-    def changed(self, cases: Cases, profiles: Array, columns: Collection[str]) -> "Tier":
-        """What does not depend on the changed `columns` is kept."""
-        own = cases.run(self.first, self.first + self.tree.size)
-        tier = replace(self, cases=own, profiles=profiles)
-        if "profile" not in columns:
-            vars(tier)["sharing"] = self.sharing
-        if "scope" not in columns:
-            vars(tier)["has_scopes"] = self.has_scopes
-        if not {"live", "mass", "label"} & set(columns):
-            vars(tier)["_presences"] = self._presences
-        return tier
-
-    @cached_property
-    def sharing(self) -> Sharing:
-        return share_blocks(self.tree, self.cases.profile)
-
-    @cached_property
-    def scales(self) -> Scales:
-        return fill_scales(self.tree, self.sharing, self.profiles)
-
-    @cached_property
-    def _presences(self) -> dict[bool, Presence]:
-        return {}
-
-    def presence(self, voters: bool) -> Presence:
-        if voters not in self._presences:
-            cases = self.cases
-            included = cases.live & (cases.mass > 0) if voters else cases.live
-            self._presences[voters] = fill_presence(self.tree, cases.label, included, self.first)
-        return self._presences[voters]
-
-    @cached_property
-    def has_scopes(self) -> bool:
-        return bool(self.cases.scope.any())
-
-    @cached_property
-    def years(self) -> tuple[float, float]:
-        return np.fmin.reduce(self.cases.year), np.fmax.reduce(self.cases.year)
 
 
 @dataclass(frozen=True)
@@ -234,9 +128,50 @@ class Engine:
                 scope_of = self.cases.scope[: None if tier.has_scopes else 0]
                 stretch = self._stretch(tier, years)
                 limits = Limits(labels, barred[run], scope_of, scopes, years, stretch)
-                index = (tier.boxes, tier.scales, tier.presence(voters))
-                search(*index, self.weighted, measures, records, limits, keys[run])
+                sieve = None if len(stretch) or tier is not self.tiers[0] else self._sieve
+                self._search(tier, sieve, voters, measures, records, limits, keys[run])
         return keys
+
+    def _search(
+        self, tier: Tier, sieve: Sieve | None, voters: bool, measures: Packed, *rest: Any
+    ) -> None:
+        if sieve is None:
+            search(tier.boxes, tier.scales, tier.presence(voters), self.weighted, measures, *rest)
+        else:
+            cases, least = self.weighted, self._least
+            scan(sieve, tier.included(voters), self.cases.label, cases, least, measures, *rest)
+
+    @cached_property
+    def _least(self) -> Array:
+        return self.weighted.units.min(axis=0)
+
+    @property
+    def _sieve(self) -> Sieve | None:
+        tier = self.tiers[0]
+        if not tier.choice:
+            is_possible = (
+                tier.tree.size >= _FEWEST_SCANNED and self.measures.packed.aggregate < MINIMUM
+            )
+            tier.choice.append(self._trial(tier) if is_possible else None)
+        return tier.choice[0]
+
+    def _trial(self, tier: Tier) -> Sieve | None:
+        probes = tier.cases.coordinates[:: tier.tree.size // _PROBES][:_PROBES].copy()
+        measures, records = self.measures.toward_all(probes, {})
+        queries, barred = Queries.of(records), np.full(_PROBES, MIXED, np.int32)
+        labels, nothing = np.ones(self.label_count, np.bool_), np.zeros(0)
+        limits = Limits(labels, barred, barred[:0], queries.scopes, queries.years, nothing)
+
+        def seconds(sieve: Sieve | None) -> float:
+            for count in (0, _PROBES):  # The first round only loads the kernel.
+                start, keys = time.thread_time(), np.full((count, 8), NOBODY)
+                self._search(tier, sieve, False, measures, records[:count], limits, keys)
+            return (time.thread_time() - start) / _PROBES
+
+        if (by_tree := seconds(None)) < 2e-5 + _SCAN_SECONDS * tier.cases.coordinates.size:
+            return None
+        sieve = sieve_of(tier.cases.coordinates)
+        return sieve if 1.3 * seconds(sieve) < by_tree else None
 
     def _stretch(self, tier: Tier, years: Array) -> Array:
         if not len(self.rates) or self.measures.packed.aggregate >= MINIMUM:

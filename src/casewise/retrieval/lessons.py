@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from casewise.compiling import Array, kernel
-from casewise.retrieval.engine import Cases
 from casewise.retrieval.search import Queries, in_scope
+from casewise.retrieval.tiers import Cases
 from casewise.similarity.equality import fingerprints
 
 

@@ -165,11 +165,16 @@ def _descend(
                 for j, feature in enumerate(boxes.order):
                     aged = term(cases, measures, case, feature, record[j], limits.years[row])
                     key += np.int64(aged) << 32
-            place = last
-            while place > 0 and keys[row, place - 1] > key:
-                keys[row, place] = keys[row, place - 1]
-                place -= 1
-            keys[row, place] = min(key, keys[row, place])
+            take_place(keys, row, key)
+
+
+@inlined
+def take_place(keys: Array, row: int, key: Any) -> None:
+    place = keys.shape[1] - 1
+    while place > 0 and keys[row, place - 1] > key:
+        keys[row, place] = keys[row, place - 1]
+        place -= 1
+    keys[row, place] = min(key, keys[row, place])
 
 
 @inlined

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from casewise.compiling import Array, in_threads_if_slow, kernel
-from casewise.retrieval.engine import Cases, Engine
+from casewise.retrieval.engine import Engine
 from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.tiers import Cases
 from casewise.retrieval.vote import Ballots, Vote, tally
 from casewise.selection.problem import Problem, Subset
 from casewise.similarity.space import plain_space

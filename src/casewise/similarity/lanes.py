@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
+CELLS = 16
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
@@ -210,3 +211,41 @@ def lane_of(_: Any, lanes: Any, value: Any) -> Any:
         return builder.cttz(bits, ir.IntType(1)(0))
 
     return types.int64(lanes, types.int32), generate
+
+
+def _entries(context: Any, builder: Any, table: Any, indices: Any) -> Any:
+    """table[indices], for bytes. AVX2 has one instruction for it, which LLVM does not find."""
+    if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+        twice = builder.shuffle_vector(table, table, ir.Constant(_INTS, list(range(LANES))))
+        return _call(builder, "llvm.x86.avx2.pshuf.b", indices.type, twice, indices)
+    found = ir.Constant(indices.type, None)
+    for lane in map(_INT, range(LANES)):
+        entry = builder.extract_element(table, builder.extract_element(indices, lane))
+        found = builder.insert_element(found, entry, lane)
+    return found
+
+
+@intrinsic
+def sum_of_entries(_: Any, tables: Any, cells: Any, row: Any, rows: Any) -> Any:
+    """Σ_i tables[i, cells[row + rows[i], lane]], on bytes, for sums of up to 15 bits."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        byte, shorts = ir.IntType(8), ir.VectorType(ir.IntType(16), LANES)
+
+        def vector(kind: Any, array: Any, at: Any, size: int) -> Any:
+            start = _address(context, builder, kind, array, builder.mul(at, at.type(size)))
+            return builder.load(
+                builder.bitcast(start, ir.VectorType(byte, size).as_pointer()), align=1
+            )
+
+        total = cgutils.alloca_once_value(builder, ir.Constant(shorts, None))
+        count = context.make_array(rows)(context, builder, values[3]).nitems
+        with cgutils.for_range(builder, count) as loop:
+            step = builder.load(_address(context, builder, rows, values[3], loop.index))
+            table = vector(tables, values[0], loop.index, CELLS)
+            indices = vector(cells, values[1], builder.add(values[2], step), LANES)
+            found = _entries(context, builder, table, indices)
+            builder.store(builder.add(builder.load(total), builder.zext(found, shorts)), total)
+        return builder.zext(builder.load(total), _INTS)
+
+    return _Lanes(types.int32)(tables, cells, types.intp, rows), generate

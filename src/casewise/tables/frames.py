@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -133,7 +134,7 @@ def common_types(schemas: Iterable[pl.Schema]) -> dict[str, pl.DataType]:
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """One table under another, with all their columns."""
-    if all(frame.schema == frames[0].schema for frame in frames[1:]):
+    with suppress(pl.exceptions.PolarsError):  # Most often they have the same columns and types.
         return pl.concat(frames)
     # A column with no values has no say in its type.
     types = common_types(

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from casewise.compiling import Array, kernel
-from casewise.retrieval.engine import Cases, Engine, in_order
+from casewise.retrieval.engine import Engine, in_order
 from casewise.retrieval.search import Queries, unpack
+from casewise.retrieval.tiers import Cases
 from casewise.similarity.deltas import MISSING, Measures, pack
 from casewise.similarity.equality import fingerprints
 from casewise.similarity.features import CATEGORY

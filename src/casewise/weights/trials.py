@@ -7,9 +7,10 @@ from itertools import product
 import numpy as np
 
 from casewise.compiling import Array, in_slices
-from casewise.retrieval.engine import Cases, Engine, in_order
+from casewise.retrieval.engine import Engine, in_order
 from casewise.retrieval.judge import ballots_of
 from casewise.retrieval.search import Queries
+from casewise.retrieval.tiers import Cases
 from casewise.retrieval.vote import Ballots, Vote, tally
 from casewise.similarity.space import Space
 from casewise.weights.examples import FOLDS, Examples
