@@ -1,4 +1,4 @@
-"""Shop for a used car, on cbrkit's 1,000 cars and its taxonomy of makers.
+"""Shop for a used car, on cbrkit's sample of cars and its taxonomy of makers.
 
 Run: python examples/cars.py FOLDER, where the folder holds cars-1k.csv and cars-taxonomy.yaml.
 """

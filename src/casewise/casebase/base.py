@@ -366,7 +366,9 @@ class CaseBase:
         who: str | None = None,
     ) -> Change:
         """Erase some cases from the file for good or, with `retired`, all that are not in use."""
-        return self._change(purging.purge, _several(cases), retired, note, who)
+        change = self._change(purging.purge, _several(cases), retired, note, who)
+        self._keeper.shrink()
+        return change
 
     def cap(self, most: int | None, note: str | None = None, *, who: str | None = None) -> Change:
         """From now on, retire the oldest cases of the commonest labels beyond `most`."""

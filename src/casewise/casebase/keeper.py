@@ -1,9 +1,10 @@
 """An open store and its newest state, shared safely between threads."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from casewise.casebase.database import Database
 from casewise.casebase.loading import caught_up
@@ -40,6 +41,11 @@ class Keeper:
                 state = caught_up(state if is_same_file else None, self.store)
             self._state, self._version = state, version
         return state
+
+    def shrink(self) -> None:
+        """Give free pages back, if there is room to. They hold zeros either way."""
+        with self._lock, suppress(sqlite3.OperationalError):
+            self.store.database.connection.execute("VACUUM")
 
     @contextmanager
     def reading(self) -> Iterator[State]:

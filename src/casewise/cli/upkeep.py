@@ -108,7 +108,7 @@ def prune(
         screen.show_json(vars(result) | {"suspects": result.suspects.to_dicts()})
         return
     if result.kept == result.cases:
-        screen.say(f"No case can go without costing accuracy. All {result.cases:,} stay.", "bold")
+        screen.say(f"No case can be spared. All {result.cases:,} stay.", "bold")
     else:
         opening = "Would keep" if dry_run else f"Change {result.change}: kept"
         share = (
@@ -121,6 +121,7 @@ def prune(
         screen.heading(
             f"{counted(count, 'case')} may be mislabelled. Check with `edit` or `retire`."
         )
-        screen.table(result.suspects.columns, result.suspects.head(_SUSPECTS_SHOWN).rows())
+        shown = result.suspects.head(_SUSPECTS_SHOWN).rows()
+        screen.table(result.suspects.columns, [(str(case), *rest) for case, *rest in shown])
         if count > _SUSPECTS_SHOWN:
             screen.say("--json lists them all.")
