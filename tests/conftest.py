@@ -1,13 +1,24 @@
 import os
+import shutil
 import subprocess
 import sys
+import threading
+import time
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
+import httpx
 import numpy as np
 import polars as pl
 import pytest
+import uvicorn
 
 from casewise import CaseBase
+from casewise.server import app
+from casewise.server.desk import Desk
+from casewise.server.tokens import Tokens
+from casewise.traffic import zeek
 from casewise.traffic.simulation import KNOWN_ATTACKS, OFFICE, simulate
 
 
@@ -56,6 +67,60 @@ def base(path):
 @pytest.fixture(scope="session")
 def flows():
     return simulate({kind: count // 4 for kind, count in (OFFICE | KNOWN_ATTACKS).items()})
+
+
+@contextmanager
+def serving(base):
+    """A real server on a free port of this machine, with a client for each role."""
+    tokens, listener = Tokens.made(["ann"], ["rob"], None), app.listen(0)
+    with listener, closing(Desk(base)) as desk, ExitStack() as stack:
+        config = uvicorn.Config(
+            app.application(desk, tokens), log_level="error", lifespan="off", ws="none"
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        url = f"http://{app.HOST}:{listener.getsockname()[1]}"
+        analyst, reader = (stack.enter_context(client(url, each.token)) for each in tokens.callers)
+        yield SimpleNamespace(
+            desk=desk, url=url, analyst=analyst, reader=reader, tokens=tokens.callers
+        )
+
+
+def client(url, token):
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=f"{url}/api/", headers=headers, timeout=120, trust_env=False)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+@pytest.fixture(scope="session")
+def _office_file(flows, tmp_path_factory):
+    path = tmp_path_factory.mktemp("office") / "office.cases"
+    CaseBase.build(flows, path=path).close()
+    return path
+
+
+@pytest.fixture
+def office(_office_file, tmp_path):
+    """A copy of a base built from `flows`."""
+    with CaseBase.open(shutil.copy(_office_file, tmp_path)) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def next_day():
+    """A Zeek log with the known attacks, a tunnel and a backup job."""
+    kinds = {kind: count // 4 for kind, count in (OFFICE | KNOWN_ATTACKS).items()}
+    return zeek.as_log(simulate(kinds | {"tunnel": 30, "backup": 20}, 1, 1)).encode()
 
 
 @pytest.fixture

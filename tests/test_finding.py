@@ -51,6 +51,7 @@ def test_a_partial_query_counts_only_what_it_gives(trips):
         ("host in 10.0.0.0/24", [0, 2]),
         ("date > 2024-04-15", [4, 5]),
         ("people = ?", [4]),
+        ("kind in [Beach] & people = 4 | kind = “Ski and spa”", [3, 4]),
         ("case_id >= 5", [5]),
         ('kind = "x\'); DROP TABLE cases; --"', []),
     ],
@@ -123,3 +124,15 @@ def test_the_commands(run, path):
     assert [(case["label"], case["noise"] > 0) for case in found] == [("odd", True)] * 2
     assert found[0]["similarity"] >= found[1]["similarity"] and type(found[0]["case_id"]) is int
     assert "label: big, with 100%" in run("solve", path, "size=8", "--for", "label")
+
+
+def test_a_vote_counts_merged_cases_and_ignores_spelling():
+    table = pl.DataFrame(
+        {"x": [1] * 6, "fix": ["swap", "swap", "Reboot", "reboot", "reboot", "reboot"]}
+    )
+    base = CaseBase.build(table, None, ignore="fix")
+    for _ in range(2):
+        found = base.solve({"x": 1}, "fix")
+        assert (found.values, found.support) == ({"fix": "Reboot"}, {"fix": pytest.approx(2 / 3)})
+        base.prune()
+    assert len(base) == 3

@@ -266,3 +266,22 @@ def test_info_writes_a_schema_that_builds_again(run, path, tmp_path):
     assert "size (less-is-better)" in run(
         "build", "f.csv", "-o", "b", "--schema", "s.yaml", "--weights", "equal"
     )
+
+
+@pytest.mark.parametrize(
+    ("measure", "values", "similarities"),
+    [
+        (measures.Threshold(0), [1, 2, 3, 20_000_001, 20_000_002, 20_000_003], [1, 0, 0]),
+        (measures.Threshold(0.01), [0.01, 0.02, 0.03, 3e5, 4e5, 5e5, 6e5], [1, 1, 1]),
+        (measures.Linear(0.02), [0.01, 0.02, 0.03, 3e5, 4e5, 5e5, 6e5], [1, 0.5, 0.5]),
+    ],
+)
+def test_a_fine_measure_on_a_wide_range_stays_exact(measure, values, similarities, tmp_path):
+    CaseBase.build({"x": values}, None, path=tmp_path / "b", schema={"x": measure})
+    base = CaseBase.open(tmp_path / "b")
+    assert base.find({"x": values[1]}, 3)["similarity"].to_list() == pytest.approx(
+        similarities, abs=1e-6
+    )
+    assert (
+        base.info()["features"][0]["kind"] == "number" and "max" in base.schema()["features"]["x"]
+    )

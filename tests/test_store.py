@@ -102,7 +102,7 @@ def test_threads_share_one_base(base):
 
 
 def test_a_full_disk_leaves_the_old_state(base, path):
-    connection = base._keeper.store.database.connection
+    connection = base.keeper.store.database.connection
     connection.execute("PRAGMA max_page_count = 1")
     with pytest.raises(CasewiseError, match="disk is full"):
         base.teach(fruit(3000, 1), "new")

@@ -9,7 +9,6 @@ from conftest import fruit
 from polars.testing import assert_frame_equal
 
 from casewise import CaseBase, CasewiseError, evaluate
-from casewise.casebase import teaching
 from casewise.traffic.simulation import simulate
 
 RECORD = {"size": 8.0, "colour": "red", "noise": 0.5}
@@ -134,7 +133,7 @@ def test_undo_refuses_when_a_later_change_builds_on_it(base):
 
 
 def test_merging_and_reopening_change_no_result(base, path, monkeypatch):
-    monkeypatch.setattr(teaching, "_LEAST_MERGED", 20)
+    monkeypatch.setattr("casewise.casebase.loading._LEAST_MERGED", 20)
     watcher = CaseBase.open(path)
     for part in fruit(70, seed=2).iter_slices(7):
         base.teach(part)

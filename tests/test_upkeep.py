@@ -36,7 +36,7 @@ def test_an_edit_keeps_the_id_and_the_types_and_can_be_undone(base, path):
     assert_frame_equal(judged(other), before)
     base.undo(undone.id)
     assert other.cases([5])["label"][0] == "huge"
-    with pytest.raises(CasewiseError, match="expects a number"):
+    with pytest.raises(CasewiseError, match="is not one"):
         base.edit(5, {"size": "big"})
 
 
@@ -58,6 +58,7 @@ def test_retiring(base, path):
         (999, "no case"),
         (10**30, "no case"),
         ([], "at least"),
+        ([False, True], "whole number"),
     ):
         with pytest.raises(CasewiseError, match=message):
             base.retire(ids)
@@ -220,7 +221,9 @@ def test_exported_cases_may_be_edited_but_not_the_model(run, path, tmp_path):
     run("export", path, "-o", "b.xml")
     text = (tmp_path / "b.xml").read_text()
     more = '<case><value name="size">70</value><value name="label">huge</value></case></cases>'
-    (tmp_path / "c.xml").write_text(text.replace("</cases>", more))
+    (tmp_path / "c.xml").write_text(
+        text.replace("</cases>", more).replace("<casebase", "<!-- a\nb\nc -->\n<casebase")
+    )
     assert "huge 1" in run("build", "c.xml", "-o", "c")
     assert CaseBase.open(tmp_path / "c").weights.of() == CaseBase.open(path).weights.of()
     for old, new, message in [
@@ -228,6 +231,7 @@ def test_exported_cases_may_be_edited_but_not_the_model(run, path, tmp_path):
         ('id="7"', 'id="8"', "two cases"),
         ('id="7"', 'id="2000000000"', "far beyond"),
         ('"size">', '"size">x', "not a Float64"),
+        ('value name="size"', 'value name="sise"', "Did you mean"),
     ]:
         (tmp_path / "c.xml").write_text(text.replace(old, new, 1))
         with pytest.raises(CasewiseError, match=message):
@@ -281,3 +285,42 @@ def test_the_commands(run, path, tmp_path):
     assert "Would keep" in run("prune", path, "--keep", 0.5, "--dry-run")
     assert "198 cases in use" in run("cap", path, 200)
     assert CaseBase.open(path).cases([300])["colour"][0] == "a=b"
+
+
+def test_an_edit_leaves_the_other_cases_and_their_types_alone():
+    noon = pl.Series([datetime(2024, 1, 1, 12)] * 3).dt.replace_time_zone("Europe/Paris")
+    table = pl.DataFrame(
+        {
+            "x": [1, 2, 3],
+            "id": [2**60 + 1, 2**60 + 2, 5],
+            "date": noon,
+            "ok": [True] * 3,
+            "tags": [["a"]] * 3,
+        }
+    )
+    base = CaseBase.build(table, None)
+    base.edit(1, {"id": "1.5", "date": "2024-06-01 10:00", "ok": "False", "tags": '["b"]'})
+    assert base.cases([1]).row(0)[2:] == (1.5, datetime(2024, 6, 1, 10, tzinfo=UTC), False, ["b"])
+    assert_frame_equal(base.cases([0, 2]).drop("case_id"), table[[0, 2]])
+    base.undo()
+    assert_frame_equal(base.cases().drop("case_id"), table)
+    for wrong in (
+        {"id": "1O"},
+        {"ok": "perhaps"},
+        {"tags": "a;b"},
+        {"date": "soon"},
+        {"x": 1, "X": 2},
+    ):
+        with pytest.raises(CasewiseError):
+            base.edit(0, wrong)
+
+
+def test_undo_keeps_to_the_cap_and_says_when_a_purge_is_in_its_way(base):
+    base.retire(range(100))
+    base.cap(200)
+    base.undo(2)
+    assert len(base) <= 200
+    retired = base.retire(299)
+    base.purge(299)
+    with pytest.raises(CasewiseError, match="were purged"):
+        base.undo(retired.id)

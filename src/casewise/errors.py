@@ -1,8 +1,12 @@
 """Errors whose message says what is wrong, where, and what to do."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,6 +31,21 @@ class ColumnsError(CasewiseError):
     """Columns are lacking. Whoever read the table can add the file."""
 
 
+class StoreError(CasewiseError):
+    """A file of casewise's own cannot be used, through no fault of the request."""
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Around imports from one of casewise's extras."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CasewiseError(
+            f'This needs {error.name}. Run: pip install "casewise[{extra}]"'
+        ) from None
+
+
 def printable(value: object) -> str:
     """Text that a terminal will show, not obey."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(value))
@@ -45,6 +64,13 @@ def listed(values: Iterable[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def whole(number: Any, what: str, least: float = -math.inf) -> int:
+    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < least:
+        limit = f" from {least} up" * (least > -math.inf)
+        raise CasewiseError(f"{what} must be a whole number{limit}, not {number!r}.")
+    return int(number)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> CasewiseError:

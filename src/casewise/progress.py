@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+_reader: ContextVar[Callable[[str], None] | None] = ContextVar("reader", default=None)
 
 
 class Notice(UserWarning):
@@ -13,7 +14,20 @@ class Notice(UserWarning):
 
 
 def notice(text: str) -> None:
-    warnings.warn(text, Notice, stacklevel=2)
+    if reader := _reader.get():
+        reader(text)
+    else:
+        warnings.warn(text, Notice, stacklevel=2)
+
+
+@contextmanager
+def noticing(reader: Callable[[str], None]) -> Iterator[None]:
+    """Hand notices to `reader`, in place of warning."""
+    token = _reader.set(reader)
+    try:
+        yield
+    finally:
+        _reader.reset(token)
 
 
 def report(step: str) -> None:

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import EllipsisType
@@ -64,7 +65,8 @@ class CaseBase:
     """
 
     def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+        self.keeper = keeper
+        """The store and its newest state. It is for casewise's own use."""
         self.weights = Weighing(keeper)
         """Show, set and learn the weights."""
         self.rules = rulebook.Rulebook(keeper)
@@ -172,11 +174,11 @@ class CaseBase:
 
     def save(self, path: Location, *, force: bool = False) -> None:
         """Copy the base, with its history, to a new file."""
-        with drafting(path, force) as draft, self._keeper.reading():
-            self._keeper.store.database.connection.backup(draft.connection)
+        with drafting(path, force) as draft, self.keeper.reading():
+            self.keeper.store.database.connection.backup(draft.connection)
 
     def close(self) -> None:
-        self._keeper.store.database.connection.close()
+        self.keeper.store.database.connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -188,17 +190,21 @@ class CaseBase:
         return int(self.state.engine.cases.live.sum())
 
     def __repr__(self) -> str:
-        return f"<CaseBase {self._keeper.store.database.path or 'in memory'}>"
+        return f"<CaseBase {self.path or 'in memory'}>"
+
+    @property
+    def path(self) -> Path | None:
+        return self.keeper.store.database.path
 
     @property
     def state(self) -> State:
         """The newest revision. It is for casewise's own use, and may change between releases."""
-        return self._keeper.state()
+        return self.keeper.state()
 
     def examples(self) -> Examples:
         """The cases as the weighting methods see them. Like `state`, it may change."""
-        with self._keeper.reading() as state:
-            return rows.examples(self._keeper.store, state)
+        with self.keeper.reading() as state:
+            return rows.examples(self.keeper.store, state)
 
     def detect(self, records: Records, *, all_columns: bool = False) -> pl.DataFrame:
         """A verdict for each record, in order, with its id, time and addresses or `all_columns`."""
@@ -206,7 +212,7 @@ class CaseBase:
 
     def stream(self, *, all_columns: bool = False) -> Stream:
         """Something to `detect` with batch after batch, which gives flows their whole context."""
-        return Stream(self._keeper, all_columns)
+        return Stream(self.keeper, all_columns)
 
     def incidents(
         self, records: Records, budget: int | None = 5, ranking: str = "alerts"
@@ -230,7 +236,7 @@ class CaseBase:
         """Detect on a growing log until `stop` is set. Started again, it goes on where it was."""
         style, target = following.Style(alerts, all_columns, eve), Path(output) if output else None
         following.follow(
-            self._keeper,
+            self.keeper,
             Path(log),
             target,
             style,
@@ -242,7 +248,7 @@ class CaseBase:
         self, records: Records, note: str | None = None, *, who: str | None = None
     ) -> drift.Recalibrated:
         """Set the threshold so that the false-alarm budget holds on recent, harmless records."""
-        return drift.recalibrate(self._keeper, as_batches(records), note, who)
+        return drift.recalibrate(self.keeper, as_batches(records), note, who)
 
     def retrieve(self, records: Records, k: int = 5) -> pl.DataFrame:
         """The `k` most similar cases for each record. Among equally similar ones, the oldest."""
@@ -265,8 +271,8 @@ class CaseBase:
         Only cases that pass `where`, such as "price < 5000", are searched, and none less similar
         than `floor` is given. `weights` multiply the base's. `diverse` cases are unlike each other.
         """
-        search, store = finding.Search(query, k, where, weights, floor, diverse), self._keeper.store
-        with self._keeper.reading() as state:
+        search, store = finding.Search(query, k, where, weights, floor, diverse), self.keeper.store
+        with self.keeper.reading() as state:
             return finding.find(store, state, search).table(store, state)
 
     def solve(
@@ -286,14 +292,14 @@ class CaseBase:
         """
         wanted = columns if isinstance(columns, Mapping) else dict.fromkeys(_several(columns))
         search = finding.Search(query, k, where, weights, floor)
-        with self._keeper.reading() as state:
-            return solving.solve(self._keeper.store, state, search, wanted)
+        with self.keeper.reading() as state:
+            return solving.solve(self.keeper.store, state, search, wanted)
 
     def explain(self, records: Records, row: int = 0, k: int = 3) -> explanation.Explanation:
         """One of the records beside `k` of its precedents, and its best rival."""
         judged = self.stream().judge_row(as_batches(records), row)
-        with self._keeper.reading():
-            found = explanation.explain(self._keeper.store, judged, k)
+        with self.keeper.reading():
+            found = explanation.explain(self.keeper.store, judged, k)
         sid = found.record.get("sid")
         return found if sid is None else replace(found, signature=self.rules.get(sid))
 
@@ -315,32 +321,41 @@ class CaseBase:
         records that they apply to. A normal record that has a source host applies to that host
         alone unless a scope is given; "all" is the widest. `normal` makes a new label a normal one.
         """
-        store = self._keeper.store
         if dry_run:
-            with self._keeper.reading() as before:
-                frame = self.stream().prepared(before, records)
-                lesson = teaching.prepare(before, frame, label, normal, scope, expires)
-                return teaching.report(store, before, lesson.applied_to(before), lesson, False)
-        with self._keeper.writing() as states:
+            with self.supposing(records, label, scope, expires, normal) as (taught, _, _):
+                return taught
+        store = self.keeper.store
+        with self.keeper.writing() as states:
             before = states[0]
             frame = self.stream().prepared(before, records)
             lesson = teaching.prepare(before, frame, label, normal, scope, expires)
             states.append(teaching.commit(store, before, lesson, note, who))
             return teaching.report(store, before, states[-1], lesson, saved=True)
 
+    @contextmanager
+    def supposing(
+        self, records: Records, label: object, scope: str | None, expires: Any, normal: bool
+    ) -> Iterator[tuple[teaching.Taught, State, State]]:
+        """A dry run, with the states before and after. Like `state`, it may change."""
+        with self.keeper.reading() as before:
+            frame = self.stream().prepared(before, records)
+            lesson = teaching.prepare(before, frame, label, normal, scope, expires)
+            after = lesson.applied_to(before)
+            yield teaching.report(self.keeper.store, before, after, lesson, False), before, after
+
     def add(self, records: Records, note: str | None = None, *, who: str | None = None) -> range:
         """Add records as ordinary cases, which overrule nothing, and give their ids."""
-        store = self._keeper.store
-        with self._keeper.writing() as states:
+        store = self.keeper.store
+        with self.keeper.writing() as states:
             new = teaching.Lesson.of(states[0], self.stream().prepared(states[0], records))
             change = store.log("add", f"Added {counted(new.frame.height, 'case')}", note, who)
             states.append(new.commit(store, states[0], change))
         return range(states[0].next_id, states[-1].next_id)
 
     def _change(self, how: Callable[..., State], *arguments: Any) -> Change:
-        with self._keeper.writing() as states:
-            states.append(how(self._keeper.store, states[0], *arguments))
-            return self._keeper.store.changes(states[0].revision)[0]
+        with self.keeper.writing() as states:
+            states.append(how(self.keeper.store, states[0], *arguments))
+            return self.keeper.store.changes(states[0].revision)[0]
 
     def edit(
         self,
@@ -367,7 +382,7 @@ class CaseBase:
     ) -> Change:
         """Erase some cases from the file for good or, with `retired`, all that are not in use."""
         change = self._change(purging.purge, _several(cases), retired, note, who)
-        self._keeper.shrink()
+        self.keeper.shrink()
         return change
 
     def cap(self, most: int | None, note: str | None = None, *, who: str | None = None) -> Change:
@@ -383,36 +398,36 @@ class CaseBase:
         who: str | None = None,
     ) -> pruning.Pruned:
         """Merge duplicates, and `keep` a share of the cases, or as few as judge as well."""
-        return pruning.prune(self._keeper, keep, dry_run, note, who)
+        return pruning.prune(self.keeper, keep, dry_run, note, who)
 
-    def log(self) -> pl.DataFrame:
-        """Who changed what, when and why, oldest first."""
-        with self._keeper.reading():
-            return history.log(self._keeper.store)
+    def log(self, last: int | None = None) -> pl.DataFrame:
+        """Who changed what, when and why, oldest first: all, or the `last` so many changes."""
+        with self.keeper.reading() as state:
+            return history.log(self.keeper.store, 0 if last is None else state.revision - last)
 
     def undo(
         self, change: int | None = None, note: str | None = None, *, who: str | None = None
     ) -> Change:
         """Revert a change, by default the newest. Undoing an undo puts the change back."""
-        with self._keeper.writing() as states:
-            entry, state = history.undo(self._keeper.store, states[0], change, note, who)
+        with self.keeper.writing() as states:
+            entry, state = history.undo(self.keeper.store, states[0], change, note, who)
             states.append(state)
         return entry
 
     def cases(self, ids: Sequence[int] | None = None, *, history: bool = False) -> pl.DataFrame:
         """Cases as they were given: those with `ids`, or all in use, with or without `history`."""
         if ids is None:
-            return stack(list(listing.in_use(self._keeper, history)))
-        with self._keeper.reading() as state:
+            return stack(list(listing.in_use(self.keeper, history)))
+        with self.keeper.reading() as state:
             wanted = state.require_ids(_several(ids))
-            return rows.with_ids(state, wanted, rows.by_id(self._keeper.store, state, wanted))
+            return rows.with_ids(state, wanted, rows.by_id(self.keeper.store, state, wanted))
 
     def export(self, path: Location | None, *, history: bool = False) -> None:
         """Write the cases in use to a file, or as CSV to standard output. XML adds the model."""
         if path is not None and exchange.is_xml(path):
-            exchange.export(self._keeper, path)
+            exchange.export(self.keeper, path)
         else:
-            write(listing.in_use(self._keeper, history), Path(path or "-"))
+            write(listing.in_use(self.keeper, history), Path(path or "-"))
 
     def info(self) -> dict[str, Any]:
         return description.describe(self.state)

@@ -69,7 +69,11 @@ def _selected(found: Understood, how: Any, forced: Sequence[str]) -> Understood:
         raise CasewiseError("Selecting features takes at least two labels.")
     selector = selector_for(how, forced=forced) if isinstance(how, str) else how
     problem = Problem.of(found.rows.merged(), found.normal, enough_rows(selector))
-    return found.with_features(selector.run(problem).chosen)
+    outcome, names = selector.run(problem), found.layout.schema.names
+    path = tuple((tuple(names[j] for j in subset), score) for subset, score in outcome.path)
+    return replace(found, layout=replace(found.layout, selection=path)).with_features(
+        outcome.chosen
+    )
 
 
 def storable(frame: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from casewise.errors import CasewiseError
+from casewise.errors import CasewiseError, StoreError
 from casewise.tables.writing import replacing
 
 FORMAT = 1
@@ -28,6 +28,18 @@ _PROBLEMS = {
 }
 
 
+@contextmanager
+def explaining(name: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        problem = _PROBLEMS.get(code, f"cannot be used: {error}")
+        raise StoreError(f"{name} {problem.rstrip('.')}.") from None
+    except zlib.error:
+        raise StoreError(f"{name} {_PROBLEMS['SQLITE_CORRUPT']}.") from None
+
+
 class Database:
     def __init__(self, path: Path | None, name: str | None = None) -> None:
         self.path = path
@@ -38,7 +50,7 @@ class Database:
     def _connect(self) -> None:
         self._inode = self._inode_now()
         address = f"{self.path.as_uri()}?mode=rw" if self.path else ":memory:"
-        with self._explaining():
+        with explaining(self.name):
             self.connection = sqlite3.connect(
                 address, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
             )
@@ -54,17 +66,6 @@ class Database:
         except OSError as error:
             raise CasewiseError(f"Cannot open {self.name}: {error.strerror}.") from None
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-            problem = _PROBLEMS.get(code, f"cannot be used: {error}")
-            raise CasewiseError(f"{self.name} {problem.rstrip('.')}.") from None
-        except zlib.error:
-            raise CasewiseError(f"{self.name} {_PROBLEMS['SQLITE_CORRUPT']}.") from None
-
     def _pragma(self, name: str) -> int:
         return self.connection.execute(f"PRAGMA {name}").fetchone()[0]
 
@@ -73,7 +74,7 @@ class Database:
         self.connection.execute(f"PRAGMA user_version = {FORMAT}")
 
     def check(self) -> None:
-        with self._explaining():
+        with explaining(self.name):
             application, version = self._pragma("application_id"), self._pragma("user_version")
         if application != _APPLICATION:
             raise CasewiseError(f"{self.name} is not a case base.")
@@ -95,7 +96,7 @@ class Database:
     def version(self) -> tuple[int, int]:
         """Something that differs after another connection has changed the file."""
         self._follow()
-        with self._explaining():
+        with explaining(self.name):
             return self.openings, self._pragma("data_version")
 
     @contextmanager
@@ -104,7 +105,7 @@ class Database:
         if self.connection.in_transaction:
             yield
             return
-        with self._explaining():
+        with explaining(self.name):
             self.connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
             try:
                 while writing and self._follow():

@@ -25,8 +25,15 @@ def describe(state: State) -> dict[str, Any]:
         "labels": {state.labels.names[at]: int(counts[at]) for at in commonest},
         "normal": state.labels.normal_names,
         "features": [
-            {"name": schema.names[j], "kind": schema.features[j].kind, "weight": float(overall[j])}
-            | {"measure": schema.features[j].measure and entry_of(schema.features[j])["measure"]}
+            {
+                "name": schema.names[j],
+                "kind": schema.features[j].declared.kind,
+                "weight": float(overall[j]),
+            }
+            | {
+                "measure": schema.features[j].measure
+                and entry_of(schema.features[j].declared)["measure"]
+            }
             for j in schema.table_order
             if state.next_id
         ],
@@ -54,7 +61,7 @@ def declaration(state: State) -> dict[str, Any]:
     entries: dict[str, Any] = dict.fromkeys(schema.aside, IGNORE)
     for feature, share in zip(schema.features, pinned, strict=True):
         weight = {} if np.isnan(share) else {"weight": float(f"{share / max(unit, 1e-9):.6g}")}
-        entry = entry_of(feature) | weight
+        entry = entry_of(feature.declared) | weight
         entries[feature.name] = entry if len(entry) > 1 else entry["measure"]
     return {
         "aggregate": AGGREGATES[state.model.encoding.space.aggregate],

@@ -15,6 +15,7 @@ from casewise.retrieval.novelty import Alarm
 from casewise.retrieval.tree import Tree
 from casewise.retrieval.vote import Vote
 from casewise.similarity.features import Feature
+from casewise.similarity.fine import Fine
 from casewise.similarity.schema import Schema
 from casewise.similarity.space import Axis, Categories, Ruler, Space
 from casewise.traffic.rules import Condition, Rule, Threshold
@@ -27,7 +28,7 @@ from casewise.weights.profiles import Profiles, Weights
 _TYPES: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Layout, Schema, Feature, Families),
+        *(Layout, Schema, Feature, Fine, Families),
         *(Encoding, Space, Axis, Ruler, Curve, Categories, Tree),
         *(Tuning, Weights, Profiles, Calibration, Vote, Alarm, Panel, Entry),
         *(Rule, Condition, Threshold),

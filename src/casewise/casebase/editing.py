@@ -16,7 +16,7 @@ from casewise.casebase.understanding import groups
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, listed
 from casewise.similarity.roles import find_columns
-from casewise.tables.frames import as_column, stack
+from casewise.tables.frames import as_column
 from casewise.tables.values import like
 
 
@@ -32,9 +32,16 @@ def edit(
         raise CasewiseError("Give at least one new value.")
     row = rows.by_id(store, state, state.require_ids([case], in_use=True))
     names = find_columns(values, state.schema.columns)
+    if len(set(names)) < len(names):
+        raise CasewiseError(f"A column is named twice among {listed(values)}.")
     try:
         cells = [as_column(name, [cell]) for name, cell in zip(names, values.values(), strict=True)]
-        row = row.with_columns(like(cell, row.schema[cell.name]) for cell in cells)
+        types = row.schema
+        # A label may be any text, even among numbers.
+        row = row.with_columns(
+            c if c.name == state.schema.label else like(c, types.get(c.name, pl.Null()))
+            for c in cells
+        )
         new = Lesson.of(state, row)
         if state.model.layout.time_by or state.model.layout.are_flows:
             groups(state.model.layout, row)
@@ -60,10 +67,16 @@ def swap(store: Store, state: State, change: int) -> None:
 def _exchange(
     store: Store, state: State, change: int, case: int, facts: Array, row: pl.DataFrame
 ) -> None:
+    """The case becomes a chunk of its own, so that its types never touch its neighbours'."""
     first, encoding = store.home(case).start, state.model.encoding
     chunk, frame, at = store.chunk(first), rows.whole(store, state, first), case - first
     store.put_edit(change, case, chunk.facts[[at]], frame[at])
-    frame = stack([frame[:at], row, frame[at + 1 :]])
-    facts = np.concatenate([chunk.facts[:at], facts, chunk.facts[at + 1 :]])
-    coordinates = encoding.space.encode(state.schema.values(frame))
-    store.put_cases(Chunk(first, facts, coordinates, encoding.years(frame)), frame)
+    for run in (slice(0, at), slice(at + 1, frame.height)):
+        if run.stop > run.start:
+            part = Chunk(
+                first + run.start, chunk.facts[run], chunk.coordinates[run], chunk.years[run]
+            )
+            store.put_cases(part, frame[np.arange(run.start, run.stop)])
+    coordinates = encoding.space.encode(state.schema.values(row))
+    store.put_cases(Chunk(case, facts, coordinates, encoding.years(row)), row)
+    store.renew()

@@ -1,6 +1,7 @@
 """A case base as one XML file, and back: the cases in use, their ids, and all that was learned."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
@@ -27,6 +28,7 @@ from casewise.tables import ReadOptions, gather, write, xml
 from casewise.tables.frames import common_types, stack, with_exactly
 from casewise.tables.reading import opened
 
+_MARK = r"<casebase\s[^>]*casewise\s*="
 _LISTS = ("library", "rules", "active rules")
 _SPARSEST = 1000
 """Ids may run to this many times the number of cases, or to a million."""
@@ -40,7 +42,7 @@ def is_export(path: str) -> bool:
     if not Path(path).expanduser().is_file():
         return False
     with opened(path, ReadOptions()) as source:
-        return any("<casebase casewise=" in line for line in source.first_lines[:3])
+        return xml.recognises(source) and bool(re.search(_MARK, " ".join(source.first_lines)))
 
 
 def export(keeper: Keeper, path: str | os.PathLike[str]) -> None:

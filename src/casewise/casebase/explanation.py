@@ -10,7 +10,7 @@ from casewise.casebase import rows, verdicts
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.casebase.stream import Judged
-from casewise.errors import CasewiseError
+from casewise.errors import whole
 from casewise.retrieval.index import UNIT
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.terms import weights
@@ -76,8 +76,7 @@ class Explanation:
 
 def explain(store: Store, judged: Judged, k: int) -> Explanation:
     """`judged` holds the one record."""
-    if k < 1:
-        raise CasewiseError(f"k must be 1 or more, not {k}.")
+    whole(k, "k", 1)
     state, frame, found = judged.state, judged.frame, judged.found
     result, record = judged.table().row(0, named=True), frame.row(0, named=True)
     rules = resemblances(state.model.rules, frame) if state.model.rules else []

@@ -20,10 +20,14 @@ from casewise.tables.values import as_numbers
 
 LONGEST, DEEPEST = 10_000, 32
 
-_TOKEN = re.compile(r""""[^"]*"|'[^']*'|<=|>=|!=|<>|==|[()=<>,]|[^\s()=<>,!"]+|\S""")
+_TOKEN = re.compile(r""""[^"]*"|'[^']*'|<=|>=|!=|<>|==|[^\s()=<>,!"&|]+|&&|\|\||\S""")
+_PLAIN = str.maketrans("“”„[]", '"""()')
+_QUOTED_OR_MARK = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|[“”„\[\]]""")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _TESTS = {*_ORDERS, "=", "==", "!=", "<>", "in", "not", "contains"}
 _ENDS = {"and", "or", "(", ")", ",", "", "=", "==", "!=", "<>", "!", '"', *_ORDERS}
+_AND, _OR = ("and", "&", "&&", ","), ("or", "|", "||")
+_ENDS |= {*_AND, *_OR}
 
 Column = Callable[[str], pl.Series]
 
@@ -38,10 +42,14 @@ def matching(expression: str, names: Sequence[str], column: Column) -> Array:
     return passing
 
 
+def _plain(match: re.Match[str]) -> str:
+    return match[0].translate(_PLAIN) if len(match[0]) == 1 else match[0]
+
+
 class _Parser:
     def __init__(self, expression: str, names: Sequence[str], column: Column) -> None:
         self._text, self._names, self._column = expression, names, column
-        self._tokens = ["", *reversed(_TOKEN.findall(expression))]
+        self._tokens = ["", *reversed(_TOKEN.findall(_QUOTED_OR_MARK.sub(_plain, expression)))]
 
     def _takes(self, *words: str) -> bool:
         if found := self._tokens[-1].casefold() in words:
@@ -63,13 +71,13 @@ class _Parser:
         if depth > DEEPEST:
             raise CasewiseError(f"The limit on a filter's nesting is {DEEPEST} levels.")
         passing = self._both(depth)
-        while self._takes("or"):
+        while self._takes(*_OR):
             passing = passing | self._both(depth)
         return passing
 
     def _both(self, depth: int) -> Array:
         passing = self._one(depth)
-        while self._takes("and", ","):
+        while self._takes(*_AND):
             passing = passing & self._one(depth)
         return passing
 
@@ -110,6 +118,10 @@ def _tested(column: pl.Series, test: str, value: str) -> Array:
     if test in _ORDERS or (is_exact and (column.dtype.is_numeric() or is_temporal)):
         given = pl.Series(column.name, [value])
         is_time = is_temporal or (column.dtype == pl.String and looks_like_times(given))
+        if is_time and value.isdecimal() and len(value) < 9:
+            raise CasewiseError(f"Write {quoted(value)} as a date, such as 2024-03-31.")
+        if column.dtype.is_integer() and re.fullmatch(r"-?\d{1,19}", value):
+            return _ORDERS.get(test, operator.eq)(column, int(value)).fill_null(False).to_numpy()
         cells, bound = _ordered(column, is_time), _ordered(given, is_time)[0]
         if bound is None or (cells.is_null().all() and column.count()):
             kind = "a time" if is_time else "a number"
@@ -119,6 +131,10 @@ def _tested(column: pl.Series, test: str, value: str) -> Array:
         return (
             _ORDERS.get(test, operator.eq)(cells.fill_nan(None), bound).fill_null(False).to_numpy()
         )
+    if test != "contains" and not is_exact and column.dtype != pl.String:
+        return (column.fill_nan(None) if column.dtype.is_float() else column).is_null().to_numpy()
+    if column.dtype == pl.Boolean:
+        value = {"1": "true", "yes": "true", "0": "false", "no": "false"}.get(value.lower(), value)
     if column.dtype.is_nested():
         column = (
             column.to_frame()

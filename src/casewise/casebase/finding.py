@@ -13,7 +13,8 @@ from casewise.casebase import filters, pins, rows
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.compiling import Array
-from casewise.errors import CasewiseError, RowError, quoted
+from casewise.errors import CasewiseError, RowError, quoted, whole
+from casewise.measures import Table
 from casewise.names import value_key
 from casewise.retrieval.engine import Engine
 from casewise.retrieval.search import Queries, unpack
@@ -69,8 +70,7 @@ def passing(store: Store, state: State, where: str | None) -> Array:
 
 def find(store: Store, state: State, search: Search, allowed: Array | None = None) -> Found:
     state.require_cases()
-    if search.k < 1:
-        raise CasewiseError(f"k must be 1 or more, not {search.k}.")
+    whole(search.k, "k", 1)
     if not 0 <= search.floor <= 1:
         raise CasewiseError(f"The least similarity is from 0 to 1, not {search.floor}.")
     given, queries = _encoded(state, search.query)
@@ -114,7 +114,8 @@ def _encoded(state: State, query: Mapping[str, Any]) -> tuple[list[int], Queries
     values = np.array([[0 if each.kind == CATEGORY else np.nan] for each in schema.features], float)
     given = []
     for j, cell in zip(pins.positions(schema, query), query.values(), strict=True):
-        if isinstance(cell, list) or value_key(cell):
+        cell = list(cell) if isinstance(cell, set | frozenset | tuple | np.ndarray) else cell
+        if isinstance(cell, list | dict) or value_key(cell):
             given.append(j)
             try:
                 values[j] = (feature := schema.features[j]).value(cell)
@@ -122,7 +123,8 @@ def _encoded(state: State, query: Mapping[str, Any]) -> tuple[list[int], Queries
                 raise CasewiseError(error.problem) from None
             if feature.lexicon:
                 words[j] = feature.new_words(as_column(feature.name, [cell]))
-            elif feature.kind == CATEGORY and values[j] >= FIRST_UNSEEN:
+            is_new = words[j] and isinstance(feature.measure, Table) if feature.lexicon else False
+            if is_new or (feature.kind == CATEGORY and values[j] >= FIRST_UNSEEN):
                 _notice_unseen(feature, cell)
     return given, Queries.of(state.model.encoding.space.encode(values))._replace(words=words)
 

@@ -57,7 +57,7 @@ def follow(
         )
     if not log.is_file():
         raise CasewiseError(f"Cannot follow {log}: there is no such file.")
-    stream, drift, is_at_start = Stream(keeper, style.all_columns), Drift(), True
+    stream, is_at_start = Stream(keeper, style.all_columns), True
     with ExitStack() as stack:
         mark = output and stack.enter_context(closing(Bookmark(output, log, stream)))
         tail = stack.enter_context(
@@ -65,12 +65,9 @@ def follow(
         )
         if mark:
             mark.append(b"", tail.position)
-        while not stop.is_set():
-            if not (lines := tail.read()):
-                stop.wait(_PAUSE)
-                continue
+        for results in pieces(stream, tail, stop):
             content, is_at_start = io.BytesIO(), mark.is_at_start if mark else is_at_start
-            for result in _judged(keeper, stream, tail, lines):
+            for result in results:
                 if style.as_eve:
                     content.write(eve.events(result.table(all_columns=True)))
                 else:
@@ -79,12 +76,6 @@ def follow(
                     has_header = form != ".jsonl" and not is_at_start
                     content.write(part.getvalue().split(b"\n", has_header)[-1])
                     is_at_start = False
-                if share := drift.begins(result):
-                    progress.notice(
-                        f"The records have drifted from the base: {share:.0%} of the latest are "
-                        "novel. If they are harmless, set the threshold anew with "
-                        f"`casewise recalibrate {keeper.store.database.name} {log}`."
-                    )
             if mark:
                 mark.append(content.getvalue(), tail.position)
             else:
@@ -92,11 +83,28 @@ def follow(
                 sys.stdout.buffer.flush()
 
 
-def _judged(keeper: Keeper, stream: Stream, tail: Tail, lines: bytes) -> Iterator[Judged]:
+def pieces(stream: Stream, tail: Tail, stop: threading.Event) -> Iterator[list[Judged]]:
+    """The results for each run of new lines, up to `tail.position`."""
+    drift = Drift()
+    while not stop.is_set():
+        if not (lines := tail.read()):
+            stop.wait(_PAUSE)
+            continue
+        results = list(_judged(stream, tail, lines))
+        for share in filter(None, map(drift.begins, results)):
+            progress.notice(
+                f"The records have drifted from the base: {share:.0%} of the latest are "
+                "novel. If they are harmless, set the threshold anew with "
+                f"`casewise recalibrate {stream.keeper.store.database.name} {tail.path}`."
+            )
+        yield results
+
+
+def _judged(stream: Stream, tail: Tail, lines: bytes) -> Iterator[Judged]:
     """A bad line is reported and skipped, as stopping would miss every alert after it."""
     pending, bad = [lines], 0
     while pending:
-        part, state = pending.pop(), keeper.state()
+        part, state = pending.pop(), stream.keeper.state()
         try:
             batches = [batch for batch in tail.batches(part) if batch.frame.height]
             for batch in batches:

@@ -2,18 +2,18 @@
 
 import polars as pl
 
-from casewise.casebase import editing, rows
+from casewise.casebase import editing, retention, rows
 from casewise.casebase.loading import load, read_model, settled
 from casewise.casebase.state import State
 from casewise.casebase.store import Change, Store
 from casewise.errors import CasewiseError
 
 
-def log(store: Store) -> pl.DataFrame:
+def log(store: Store, after: int) -> pl.DataFrame:
     undone = store.undone()
     schema = {"change": pl.Int64, "time": pl.String, "who": pl.String, "kind": pl.String}
     schema |= {"summary": pl.String, "note": pl.String, "undone_by": pl.Int64}
-    entries = [(*change[:-1], undone.get(change.id)) for change in store.changes()]
+    entries = [(*change[:-1], undone.get(change.id)) for change in store.changes(after)]
     frame = pl.DataFrame(entries, schema, orient="row")
     return frame.with_columns(pl.col("time").str.to_datetime("%Y-%m-%dT%H:%M:%SZ", time_zone="UTC"))
 
@@ -42,6 +42,9 @@ def undo(
             f"the same things ({later.summary}). Undo change {later.id} first."
         )
 
+    if origin.id not in undone:
+        _require_unpurged(store, state, origin.id)
+
     encoding = store.current_editions()["encoding"]
     verb = "Redid" if origin.id in undone else "Undid"
     change = store.log("undo", f"{verb} change {origin.id}: {origin.summary}", note, who, number)
@@ -53,7 +56,15 @@ def undo(
     after = load(store, state, model, regrow=moved)
     if not after.engine.cases.live.any() and after.next_id:
         raise CasewiseError("That would leave no case in use.")
-    return store.changes(change - 1)[0], settled(store, after)
+    return store.changes(change - 1)[0], settled(store, retention.enforced(store, after))
+
+
+def _require_unpurged(store: Store, state: State, origin: int) -> None:
+    for change, entries in store.retirements(origin - 1):
+        is_purged = state.facts["weight"][entries["id"]] == 0
+        if change == origin and is_purged.any() and not store.added_by(origin):
+            raise CasewiseError(f"Cases that change {origin} retired were purged, so it must stay.")
+        return
 
 
 def _conflict(store: Store, state: State, origin: int, undone: dict[int, int]) -> int | None:

@@ -19,12 +19,12 @@ class Keeper:
         self.store = Store(database)
         self._lock = threading.RLock()
         self._state, self._version = state, (database.openings, -1)
-        self._is_writing = False
+        self._is_held = False
 
     def state(self) -> State:
-        """The newest committed state. It does not wait for a writer in this process."""
+        """The newest committed state. It does not wait for a thread that has the file locked."""
         if not self._lock.acquire(blocking=False):
-            if self._is_writing and (state := self._state) and time.time() < state.valid_until:
+            if self._is_held and (state := self._state) and time.time() < state.valid_until:
                 return state
             self._lock.acquire()
         try:
@@ -49,23 +49,28 @@ class Keeper:
 
     @contextmanager
     def reading(self) -> Iterator[State]:
-        """Use the store. Rows that `state` knows of are there, and never change."""
+        """Use the store, which stays as `state` knows it."""
         with self._lock:
-            state = self._newest()
-            with self.store.database.transaction():
+            self._newest()
+            with self.store.database.transaction(), self._held() as state:
                 yield state
+
+    @contextmanager
+    def _held(self) -> Iterator[State]:
+        """Within a transaction, no other process can change the file."""
+        was_held, state = self._is_held, self._newest()
+        self._is_held = True
+        try:
+            yield state
+        finally:
+            self._is_held = was_held
 
     @contextmanager
     def writing(self) -> Iterator[list[State]]:
         """Change the store. Append the new state to the list, or it is loaded when next needed."""
         with self._lock:
-            try:
-                with self.store.database.transaction(writing=True):
-                    states = [self._newest()]
-                    self._is_writing = True
-                    yield states
-                self._state = states[-1]
-                if len(states) == 1:
-                    self._version = (self._version[0], -1)
-            finally:
-                self._is_writing = False
+            with self.store.database.transaction(writing=True), self._held() as state:
+                yield (states := [state])
+            self._state = states[-1]
+            if len(states) == 1:
+                self._version = (self._version[0], -1)

@@ -89,7 +89,7 @@ def assemble(
     index: tuple[Tree, Boxes | None] | None = None,
 ) -> State:
     space, weights, facts = model.encoding.space, model.tuning.weights, stock.facts
-    weight = facts["weight"] if weight is None else weight
+    weight = facts["weight"].copy() if weight is None else weight
     live, label = weight > 0, facts["label"].copy()
     profiles, profile_of = weights.laid_out(label, stock.ids)
     mass = _masses(facts["twin"], weight, weights)
@@ -110,6 +110,7 @@ def assemble(
         scopes,
         min((each.expires for each in additions if each.expires), default=np.inf),
         facts,
+        weight,
         None,
     )
 

@@ -37,6 +37,8 @@ class Layout:
     time_by: str | None = None
     are_flows: bool = False
     """Whether records are in the flow schema, and get context features."""
+    selection: tuple[tuple[tuple[str, ...], float], ...] = ()
+    """If the build selected features: each step's features and score."""
 
 
 @dataclass(frozen=True)

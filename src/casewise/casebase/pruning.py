@@ -8,7 +8,7 @@ import polars as pl
 from casewise import progress
 from casewise.casebase import retention, rows
 from casewise.casebase.keeper import Keeper
-from casewise.casebase.loading import load, settled, standing
+from casewise.casebase.loading import load, settled
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.compiling import Array
@@ -43,10 +43,7 @@ def prune(
         raise CasewiseError(f"--keep is a share above 0 and up to 1, such as 0.1, not {keep:g}.")
     store = keeper.store
     with keeper.reading() as state:
-        examples, weight = (
-            rows.examples(store, state),
-            standing(store, state.facts, store.undone())[0],
-        )
+        examples, weight = rows.examples(store, state), state.weight
         is_protected = retention.protected(state)
         free = np.flatnonzero(state.engine.cases.live & ~is_protected)
         leader = np.arange(state.next_id)

@@ -8,7 +8,7 @@ from casewise.casebase.loading import load, settled
 from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.compiling import Array
-from casewise.errors import CasewiseError, counted
+from casewise.errors import CasewiseError, counted, whole
 
 _ROOM = 0.01
 """The share of the cap that is freed beyond need, so that few changes have to retire any."""
@@ -35,8 +35,7 @@ def retire(
 
 
 def cap(store: Store, state: State, most: int | None, note: str | None, who: str | None) -> State:
-    if most is not None and most < 1:
-        raise CasewiseError(f"A size cap is 1 case or more, not {most}.")
+    most = None if most is None else whole(most, "A size cap", 1)
     summary = f"Capped the size at {counted(most, 'case')}" if most else "Lifted the size cap"
     store.put_document(store.log("cap", summary, note, who), "most cases", most)
     return settled(store, enforced(store, load(store, state)))

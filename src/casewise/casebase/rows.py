@@ -47,8 +47,9 @@ def with_ids(state: State, ids: Array, frame: pl.DataFrame, *more: pl.Series) ->
     return beside([pl.Series("case_id", ids, pl.Int64)], frame, after, "original_")
 
 
-def parts(store: Store, state: State, first: int = 0) -> Iterator[tuple[int, pl.DataFrame]]:
-    """The chunks from `first` on, with the cases that are not in use."""
+def parts(store: Store, state: State) -> Iterator[tuple[int, pl.DataFrame]]:
+    """All the chunks, with the cases that are not in use."""
+    first = 0
     while first < state.next_id:
         yield first, (frame := whole(store, state, first))
         first += frame.height
@@ -60,7 +61,10 @@ def column(store: Store, state: State, name: str) -> pl.Series:
     if token != state.snapshot or known.height > state.next_id:
         known = pl.DataFrame()
     if known.height < state.next_id:
-        more = [frame.select(name) for _, frame in parts(store, state, known.height)]
+        more, first = [], known.height
+        while first < state.next_id:
+            more.append(store.column(first, name))
+            first += more[-1].height
         known = stack([known, *more] if known.height else more).rechunk()
         store.columns[name] = state.snapshot, known
     return known.to_series()
@@ -95,16 +99,21 @@ def encode_again(store: Store, state: State, encoding: Encoding) -> None:
 
 
 def coalesce(store: Store, state: State) -> None:
-    """Join runs of small chunks, such as corrections leave."""
-    runs: list[list[range]] = []
+    """Join runs of small chunks, such as corrections leave, where no column changes its type."""
+    runs: list[tuple[int, list[pl.DataFrame]]] = []
+    types, stop, cases = dict[str, pl.DataType](), -1, state.engine.cases
     for ids in store.small_chunks():
-        if not runs or runs[-1][-1].stop != ids.start:
-            runs.append([])
-        runs[-1].append(ids)
-    cases = state.engine.cases
-    for run in (run for run in runs if len(run) > 1):
-        frame = stack([store.rows(ids.start) for ids in run])
-        at = slice(run[0].start, run[-1].stop)
-        store.put_cases(
-            Chunk(at.start, state.facts[at], cases.coordinates[at], cases.year[at]), frame
-        )
+        frame = store.rows(ids.start)
+        own = {
+            name: kind
+            for name, kind in zip(frame.columns, frame.dtypes, strict=True)
+            if kind != pl.Null
+        }
+        if stop != ids.start or any(types.get(name, kind) != kind for name, kind in own.items()):
+            runs.append((ids.start, []))
+            types = {}
+        runs[-1][1].append(frame)
+        types, stop = types | own, ids.stop
+    for first, frames in (run for run in runs if len(run[1]) > 1):
+        at = slice(first, first + (frame := stack(frames)).height)
+        store.put_cases(Chunk(first, state.facts[at], cases.coordinates[at], cases.year[at]), frame)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from casewise.casebase import finding, rows
@@ -12,7 +13,7 @@ from casewise.casebase.state import State
 from casewise.casebase.store import Store
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, quoted
-from casewise.names import name_key
+from casewise.names import name_key, value_key
 from casewise.similarity.roles import find_columns
 from casewise.tables.frames import as_column, beside
 
@@ -60,7 +61,7 @@ def solve(
     found = finding.find(store, state, search, usable)
     if not len(found.ids):
         raise CasewiseError("No case with a solution passes the filter and the least similarity.")
-    say = (1 - found.similarity + _OFFSET) ** -_POWER
+    say = state.weight[found.ids] * (1 - found.similarity + _OFFSET) ** -_POWER
     say /= say.sum()
     cases = rows.by_id(store, state, found.ids).to_dicts()
     solution, more = Solution({}, {}, {}, pl.DataFrame()), [pl.Series("share", say)]
@@ -69,7 +70,7 @@ def solve(
         if callable(how):
             cells = [how(query, case) for case in cases]
         elif per := _per(how, query, state):
-            size = state.schema.features[state.schema.names.index(per)].value(query[per])
+            size = _size(state, query, per)
             cells = [float(case[name]) * size / float(case[per]) for case in cases]
         adapted = as_column(f"adapted_{name}", cells)
         more += [adapted] * (callable(how) or bool(_per(how, query, state)))
@@ -87,10 +88,14 @@ def _per(how: Adaptation, query: Mapping[str, Any], state: State) -> str | None:
     if word.casefold() != "per" or not name:
         raise CasewiseError(f'Adapt by "vote", "mean" or "per FEATURE", not {quoted(how)}.')
     [name] = find_columns([name], state.schema.names, "feature")
-    feature = state.schema.features[state.schema.names.index(name)]
-    if query.get(name) is None or feature.kind != "number":
-        raise CasewiseError(f"A solution per {quoted(name)} needs a number for it in the query.")
+    if not _size(state, query, name) > 0:
+        raise CasewiseError(f"A solution per {quoted(name)} needs the query to give it, above 0.")
     return name
+
+
+def _size(state: State, query: Mapping[str, Any], name: str) -> float:
+    feature = state.schema.features[state.schema.names.index(name)].declared
+    return feature.value(query.get(name)) if feature.kind == "number" else np.nan
 
 
 def _settle(solution: Solution, name: str, cells: pl.Series, say: Array, by_vote: bool) -> None:
@@ -100,8 +105,8 @@ def _settle(solution: Solution, name: str, cells: pl.Series, say: Array, by_vote
         solution.intervals[name] = float(numbers.min()), float(numbers.max())
         return
     votes: Any = Counter()
-    spelled = {str(cell): cell for cell in cells.to_list()}
+    spelled = {value_key(str(cell)): cell for cell in reversed(cells.to_list())}
     for cell, share in zip(cells.to_list(), say.tolist(), strict=True):
-        votes[str(cell)] += share
+        votes[value_key(str(cell))] += share
     winner, solution.support[name] = votes.most_common(1)[0]
     solution.values[name] = spelled[winner]

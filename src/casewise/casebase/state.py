@@ -12,7 +12,7 @@ from casewise.casebase.model import Model
 from casewise.casebase.scopes import Scopes
 from casewise.casebase.store import Addition, Chunk
 from casewise.compiling import Array
-from casewise.errors import CasewiseError
+from casewise.errors import CasewiseError, whole
 from casewise.retrieval.engine import Engine
 from casewise.retrieval.judge import Judge
 from casewise.retrieval.lessons import Lessons
@@ -40,6 +40,8 @@ class State:
     """When the next taught case expires."""
     facts: Array
     """[case], as they are stored."""
+    weight: Array
+    """[case]: the rows that it stands for, or 0 if it is not in use."""
     snapshot: str | None
     """The store's token for these cases and this tree. None if the tree is not stored."""
 
@@ -104,7 +106,7 @@ class State:
     def require_ids(self, ids: Sequence[int] | Array, in_use: bool = False) -> Array:
         self.require_cases()
         for case in ids:
-            if not isinstance(case, int | np.integer) or not 0 <= case < self.next_id:
+            if not 0 <= whole(case, "A case's id") < self.next_id:
                 raise CasewiseError(
                     f"There is no case {case}. Ids run from 0 to {self.next_id - 1}."
                 )
@@ -136,6 +138,7 @@ class State:
             scopes=scopes,
             valid_until=min(self.valid_until, *(each.expires or np.inf for each in additions)),
             facts=appended(self.facts, facts),
+            weight=appended(self.weight, facts["weight"]),
         )
 
 

@@ -101,7 +101,7 @@ class Chunk:
         return np.arange(self.first, self.first + len(self.facts))
 
 
-def _packed(frame: pl.DataFrame) -> bytes:
+def packed(frame: pl.DataFrame) -> bytes:
     """zlib's level 0 does not compress, but adds a checksum."""
     content, is_small = io.BytesIO(), frame.height <= _SMALL
     compression: Any = "uncompressed" if is_small else "zstd"
@@ -110,7 +110,7 @@ def _packed(frame: pl.DataFrame) -> bytes:
 
 
 @lru_cache(maxsize=64)
-def _unpacked(content: bytes) -> pl.DataFrame:
+def unpacked(content: bytes) -> pl.DataFrame:
     return pl.read_ipc(zlib.decompress(content))
 
 
@@ -237,7 +237,7 @@ class Store:
     def put_edit(self, change: int, case: int, facts: Array, row: pl.DataFrame) -> None:
         """Keep the form of a case that is not in effect: the old one or, once undone, the new."""
         statement = "INSERT OR REPLACE INTO edits VALUES (?, ?, ?, ?)"
-        self._run(statement, change, case, facts.tobytes(), _packed(row))
+        self._run(statement, change, case, facts.tobytes(), packed(row))
 
     def edits(self) -> dict[int, int]:
         """Each edit's case, by change."""
@@ -246,7 +246,7 @@ class Store:
     def edit(self, change: int) -> tuple[Array, pl.DataFrame]:
         query = "SELECT facts, rows FROM edits WHERE change = ?"
         facts, row = self._run(query, change).fetchone()
-        return np.frombuffer(facts, FACTS), _unpacked(row)
+        return np.frombuffer(facts, FACTS), unpacked(row)
 
     def put_cases(self, chunk: Chunk, frame: pl.DataFrame) -> None:
         """Add cases, or replace whole chunks of them."""
@@ -258,7 +258,7 @@ class Store:
         for start in range(0, frame.height, step):
             part = slice(start, start + step)
             facts = zlib.compress(chunk.facts[part].tobytes(), 1)
-            values = (chunk.first + start, len(chunk.facts[part]), facts, _packed(frame[part]))
+            values = (chunk.first + start, len(chunk.facts[part]), facts, packed(frame[part]))
             self._run("INSERT INTO cases VALUES (?, ?, ?, ?)", *values)
             self.put_coordinates(chunk.first + start, chunk.coordinates[part], chunk.years[part])
 
@@ -305,7 +305,15 @@ class Store:
 
     def rows(self, first: int) -> pl.DataFrame:
         """The cases of the chunk that starts at `first`, as they were given."""
-        return _unpacked(self._run("SELECT rows FROM cases WHERE first = ?", first).fetchone()[0])
+        return unpacked(self._run("SELECT rows FROM cases WHERE first = ?", first).fetchone()[0])
+
+    def column(self, first: int, name: str) -> pl.DataFrame:
+        """One column of `rows`, with no other unpacked."""
+        count, rows = self._run("SELECT count, rows FROM cases WHERE first = ?", first).fetchone()
+        try:
+            return pl.read_ipc(zlib.decompress(rows, bufsize=len(rows)), columns=[name])
+        except pl.exceptions.ColumnNotFoundError:
+            return pl.DataFrame({name: [None] * count})
 
     def put_tree(self, tree: Tree) -> None:
         self._run("DELETE FROM tree")

@@ -38,7 +38,7 @@ class Stream:
     """However the records are cut into batches, the results are the same."""
 
     def __init__(self, keeper: Keeper, all_columns: bool = False) -> None:
-        self._keeper, self._all_columns = keeper, all_columns
+        self.keeper, self._all_columns = keeper, all_columns
         self.rows, self.window = 0, context.Window()
         self.counts: matching.Counts = {}
         self.columns: list[str] | None = None
@@ -68,19 +68,19 @@ class Stream:
         return state.queries(self.prepared(state, records))
 
     def judge(self, records: Records) -> Judged:
-        state = self._keeper.state()
+        state = self.keeper.state()
         frame = self.prepared(state, records)
         first, self.rows = self.rows, self.rows + frame.height
         return judged(state, frame, self.counts, first)
 
     def judge_batches(self, batches: Iterable[Batch]) -> Iterator[Judged]:
         for batch in batches:
-            with batch.with_zeros(self._keeper.state().schema.names).locating() as frame:
+            with batch.with_zeros(self.keeper.state().schema.names).locating() as frame:
                 result = self.judge(frame)
             yield result
 
     def with_context(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        state = self._keeper.state()
+        state = self.keeper.state()
         for batch in batches:
             with batch.with_zeros(state.schema.names).locating() as frame:
                 prepared = self.prepared(state, frame)
@@ -89,7 +89,7 @@ class Stream:
 
     def judge_row(self, batches: Iterable[Batch], row: int) -> Judged:
         """One record as it would be judged in its place. Reading stops there."""
-        state = self._keeper.state()
+        state = self.keeper.state()
         for batch in self.with_context(batches):
             frame, at = batch.frame, row - self.rows
             is_here = 0 <= at < frame.height

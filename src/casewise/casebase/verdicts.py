@@ -7,7 +7,7 @@ import polars as pl
 
 from casewise.casebase.state import State
 from casewise.compiling import Array
-from casewise.errors import CasewiseError
+from casewise.errors import whole
 from casewise.retrieval.engine import in_order
 from casewise.retrieval.judge import Findings
 from casewise.retrieval.search import Queries, unpack
@@ -49,6 +49,11 @@ def _picked(name: str, values: pl.Series, numbers: Array) -> pl.Series:
     return values.gather(numbers).alias(name)
 
 
+def rule_titles(state: State, rule: Array) -> pl.Series:
+    titles = [None, *(f"{each.sid}: {each.message}" for each in state.model.rules)]
+    return _picked("rule", pl.Series(titles, dtype=pl.String), rule + 1)
+
+
 def table(
     state: State, found: Findings, rule: Array, along: list[pl.Series], first_row: int = 0
 ) -> pl.DataFrame:
@@ -71,10 +76,7 @@ def table(
         columns += [pl.Series("score", found.score), pl.Series("alert", found.alert)]
         columns.append(_picked("finding", _FINDINGS, finding))
     if rules or state.model.layout.are_flows:
-        titles = pl.Series(
-            [None, *(f"{each.sid}: {each.message}" for each in rules)], dtype=pl.String
-        )
-        columns.append(_picked("rule", titles, rule + 1))
+        columns.append(rule_titles(state, rule))
     columns += [
         *(
             pl.Series(name, values) if state.next_id else pl.Series(name, values).clear(count)
@@ -89,8 +91,7 @@ def table(
 
 
 def precedents(state: State, queries: Queries, k: int) -> pl.DataFrame:
-    if k < 1:
-        raise CasewiseError(f"k must be 1 or more, not {k}.")
+    whole(k, "k", 1)
     engine, k = state.engine, min(k, state.next_id)
     [keys] = in_order(engine, queries, lambda part: (engine.nearest(part, k, voters=False),))
     ids, distances = unpack(keys.ravel())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from casewise.casebase import pins, rows, showing
@@ -17,7 +18,7 @@ from casewise.casebase.shelf import Shelf
 from casewise.casebase.state import State
 from casewise.errors import CasewiseError, listed
 from casewise.similarity import roles
-from casewise.tables import figures, write
+from casewise.tables import Batch, figures, write
 from casewise.weights import adjusting, methods, questionnaires
 from casewise.weights.examples import Examples
 from casewise.weights.fitting import Fitted, fit
@@ -202,6 +203,32 @@ class Weighing:
                 refuse_to_overwrite(path)
             write([sheet], Path(path))
         return sheet
+
+    def consult(
+        self, experts: questionnaires.Sheets, note: str | None = None, *, who: str | None = None
+    ) -> int:
+        """Add experts' scores to those stored, and give the change. No weight moves yet."""
+        store = self._keeper.store
+        with self._keeper.writing() as [state]:
+            tuning, names = state.model.tuning, state.labels.names
+            panel = questionnaires.read_panel(
+                experts, state.schema, names, state.engine.cases.label, tuning.panel
+            )
+            change = store.log(
+                "scores", f"Stored the scores of {listed(panel.experts, 4)}", note, who
+            )
+            store.put_document(change, "tuning", replace(tuning, panel=panel))
+        return change
+
+    def score(self, label: object, scores: Mapping[str, float], *, who: str) -> int:
+        """Like `consult`, for one expert's scores of one label, from 0 to 10."""
+        state = self._keeper.state()
+        row = np.full((1, len(state.schema.names)), np.nan)
+        row[0, pins.positions(state.schema, scores)] = list(scores.values())
+        heads = {"label": [state.labels.names[state.labels.number(label)]]}
+        return self.consult(
+            {who: Batch(questionnaires.sheet(state.schema, heads, row), [])}, who=who
+        )
 
     def disputes(self) -> pl.DataFrame:
         """The scores that the experts disagree on, the most disputed first."""

@@ -1,14 +1,18 @@
 """A tour of the whole cycle, on simulated Zeek logs."""
 
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from casewise.cli import reports, screen
+from casewise.cli import reports, screen, serving
 from casewise.cli.screen import heading, say
 from casewise.errors import CasewiseError
+
+if TYPE_CHECKING:
+    from casewise.casebase import CaseBase
 
 _SURPRISES = {"tunnel": 60, "backup": 40}
 _LESSONS = 5
@@ -18,37 +22,49 @@ def demo(
     keep: Annotated[
         str | None, Option(metavar="FOLDER", help="Make this folder, and keep the files in it.")
     ] = None,
+    serve: Annotated[bool, Option("--serve", help="Open the console on it instead.")] = False,
+    port: serving.Port = 8750,
 ) -> None:
     """Build, detect, explain and correct, on simulated flows."""
-    if keep is None:
-        with tempfile.TemporaryDirectory() as folder:
-            _tour(Path(folder))
-        say("Next, on your own traffic: casewise build conn.log --baseline -o site.cases")
-    elif Path(keep).exists():
+    if keep is not None and Path(keep).exists():
         raise CasewiseError(f"{keep} exists already. Name a new folder.")
+    with tempfile.TemporaryDirectory() if keep is None else nullcontext(keep) as name:
+        (folder := Path(name)).mkdir(parents=True, exist_ok=True)
+        if serve:
+            _built(folder).close()
+            serving.serve(str(folder / "office.cases"), port, str(folder / "tuesday.conn.log"))
+            return
+        _tour(folder)
+    if keep is None:
+        say("Next, see it in the console: casewise demo --serve")
+        say("Or on your own traffic: casewise build conn.log --baseline -o site.cases")
     else:
-        Path(keep).mkdir(parents=True)
-        _tour(Path(keep))
         say(f"Next, try: casewise incidents {keep}/office.cases {keep}/tuesday.conn.log")
 
 
-def _tour(folder: Path) -> None:
-    heading("1. Build a case base from Monday's Zeek log. It is simulated: an invented office.")
+def _built(folder: Path) -> "CaseBase":
     with screen.working():
-        import polars as pl
-
         from casewise.casebase import CaseBase
         from casewise.traffic import read, zeek
-        from casewise.traffic.simulation import KINDS, KNOWN_ATTACKS, OFFICE, simulate
+        from casewise.traffic.simulation import KNOWN_ATTACKS, OFFICE, simulate
 
         logs = [folder / "monday.conn.log", folder / "tuesday.conn.log"]
         for day, surprises in enumerate(({}, _SURPRISES)):
             logs[day].write_text(
                 zeek.as_log(simulate(OFFICE | KNOWN_ATTACKS | surprises, day, day))
             )
-        monday, tuesday = map(read, logs)
-        base = CaseBase.build(monday, path=folder / "office.cases", note="Simulated flows")
-    with base:
+        return CaseBase.build(read(logs[0]), path=folder / "office.cases", note="Simulated flows")
+
+
+def _tour(folder: Path) -> None:
+    heading("1. Build a case base from Monday's Zeek log. It is simulated: an invented office.")
+    import polars as pl
+
+    from casewise.traffic import read
+    from casewise.traffic.simulation import KINDS
+
+    with _built(folder) as base:
+        tuesday = read(folder / "tuesday.conn.log")
         reports.base(base.info())
         heading(
             "2. Tuesday's log also holds a DNS tunnel and a new backup job. These hosts stand out."

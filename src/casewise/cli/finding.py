@@ -15,13 +15,18 @@ Query = Annotated[
 ]
 Count = Annotated[int, Option("-k", min=1, metavar="N", help="How many cases.")]
 Where = Annotated[
-    str | None, Option(metavar="EXPR", help='Such as "price < 5000 and fuel in (gas, diesel)".')
+    list[str] | None,
+    Option(metavar="EXPR", help='Such as "price < 5000 and fuel = gas". Repeatable.'),
 ]
 Weights = Annotated[
     list[str] | None,
     Option("--weight", metavar="FEATURE=W", help="Multiply its weight by W. Repeatable."),
 ]
 Floor = Annotated[float, Option(metavar="SIMILARITY", help="Leave out cases less similar.")]
+
+
+def _joined(filters: list[str] | None) -> str:
+    return " and ".join(f"({each})" for each in filters or () if each.strip())
 
 
 def find(
@@ -39,7 +44,7 @@ def find(
         found = o.opened(base).find(
             o.pairs(query, True),
             k,
-            where=where,
+            where=_joined(where),
             weights=o.pairs(weights),
             floor=floor,
             diverse=diverse,
@@ -91,7 +96,12 @@ def solve(
     columns = {name: how or None for name, _, how in (each.partition("=") for each in wanted)}
     with screen.working():
         found = o.opened(base).solve(
-            o.pairs(query, True), columns, k, where=where, weights=o.pairs(weights), floor=floor
+            o.pairs(query, True),
+            columns,
+            k,
+            where=_joined(where),
+            weights=o.pairs(weights),
+            floor=floor,
         )
     if as_json:
         screen.show_json(vars(found) | {"precedents": found.precedents.to_dicts()})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -101,6 +102,9 @@ def evaluate(
     compare: Annotated[
         bool, Option("--compare", help="Also try every weighting, and the usual baselines.")
     ] = False,
+    report: Annotated[
+        str | None, Option(metavar="FILE.html", help="Also write the figures and plots to a page.")
+    ] = None,
     as_json: o.Json = False,
     encoding: o.Encoding = None,
     header: o.Header = None,
@@ -108,6 +112,7 @@ def evaluate(
     sheet: o.Sheet = None,
 ) -> None:
     """Measure a case base on labelled records."""
+    o.spare(report, base, *data, families, costs)
     with screen.working():
         from casewise import evaluation
         from casewise.tables import gather
@@ -121,6 +126,15 @@ def evaluate(
 
             rows = comparison.compare(cases, whole.frame, families, label=label, costs=costs)
             figures["comparison"] = rows.to_dicts()
+        if report:
+            from casewise.evaluation.report import write_report
+
+            write_report(
+                cases,
+                figures,
+                f"{Path(base).name} on {', '.join(Path(n).name for n in data)}",
+                report,
+            )
     if as_json:
         screen.show_json(figures)
         return

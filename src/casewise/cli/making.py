@@ -94,13 +94,13 @@ def build(
         }
         usual = inspect.signature(CaseBase.build).parameters
         is_plain = all(choice == usual[name].default for name, choice in choices.items())
-        if is_plain and len(data) == 1 and exchange.is_export(data[0]):
+        if is_restored := is_plain and len(data) == 1 and exchange.is_export(data[0]):
             base = CaseBase.restore(data[0], output, force=force, note=note)
         else:
             with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
                 note = note or f"From {', '.join(data)}"
                 base = CaseBase.build(table, path=output, force=force, note=note, **choices)
-    screen.say(f"Built {output}")
+    screen.say(f"{'Restored' if is_restored else 'Built'} {output}")
     reports.base(base.info())
 
 

@@ -100,7 +100,7 @@ def select(
     if output:
         write([reduced], output)
     if plot:
-        selecting.plot_path(findings, plot)
+        figures.save(selecting.path_figure(findings), plot)
 
 
 def _report(found: dict[str, Any]) -> None:

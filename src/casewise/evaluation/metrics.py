@@ -1,7 +1,7 @@
 """Figures for one case base. Records are only counted, so there can be any number of them."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,16 @@ import polars as pl
 
 from casewise.casebase import CaseBase
 from casewise.casebase.labels import Families, FamilySource, spelled
+from casewise.compiling import Array
 from casewise.errors import CasewiseError, listed
 from casewise.evaluation.truths import Terms
+from casewise.retrieval.judge import Findings
 from casewise.tables import Records, as_batches
 from casewise.weights.costs import CostSource, cost_matrix
+from casewise.weights.fitting import Fitted
+from casewise.weights.trials import queries_of
 
-_BINS = 15
+_BINS, _LEVELS = 15, 2000
 
 
 class _Kind(NamedTuple):
@@ -41,13 +45,42 @@ def evaluate(
     `families` maps true labels and verdicts to coarser ones. `label` names the column of true
     labels, if it is not the base's. `costs` adds the mean cost of a verdict.
     """
-    state = base.state
-    terms = Terms(state, Families.of(families), label)
+    terms = Terms(base.state, Families.of(families), label)
+    results = base.stream().judge_batches(as_batches(records))
+    return _figures(((*spelled(terms.column(r.frame)), r.found) for r in results), terms, costs)
+
+
+def held_out(base: CaseBase) -> dict[str, Any]:
+    """Like `evaluate`, on distinct cases that are each judged without their fold."""
+    state, examples = base.state, base.examples()
+    if state.schema.label is None or not (masks := examples.held_out()):
+        raise CasewiseError("That takes a case base with labels, and more than a few cases.")
+    tuning, names = state.model.tuning, list(state.labels.names)
+    fitted = Fitted(state.model.encoding.space, tuning.weights, tuning.calibration)
+
+    def judged(mask: Array) -> tuple[list[str], Array, Findings]:
+        judge, held = (
+            fitted.judge(examples.take(~mask), state.labels.is_normal),
+            examples.take(mask),
+        )
+        return names, held.label, judge.findings(queries_of(held, fitted.space))
+
+    return _figures(map(judged, masks), Terms(state, Families()), None)
+
+
+def _figures(
+    results: Iterable[tuple[list[str], Array, Findings]], terms: Terms, costs: CostSource | None
+) -> dict[str, Any]:
+    """Each result has labels, which of them each record has, and the findings."""
+    state, scores = terms.state, np.zeros((2, _LEVELS + 1))
     counts: Counter[_Kind] = Counter()
     left_out: Counter[str] = Counter()
     confidences = np.zeros(_BINS)
-    for result in base.stream().judge_batches(as_batches(records)):
-        (names, numbers), found = spelled(terms.column(result.frame)), result.found
+    for names, numbers, found in results:
+        sides = [1 - terms.is_normal(name) if terms.truth(name) else -1 for name in names]
+        side = np.array([*sides, -1])[numbers]
+        levels = (found.score * _LEVELS).astype(np.int64)
+        np.add.at(scores, (side[side >= 0], levels[side >= 0]), 1)
         bins = np.minimum(found.confidence * _BINS, _BINS - 1).astype(np.int64)
         kinds = pl.DataFrame([numbers, found.verdict, found.alert, found.novel, bins], orient="col")
         sums = (
@@ -78,7 +111,9 @@ def evaluate(
     return figures | {
         "calibration_error": error,
         "mean_cost": mean_cost(pairs, terms, costs),
-        "alerts": _alerts(counts, terms) if any(state.labels.normal) else None,
+        "alerts": _alerts(counts, terms) | {"curve": _curve(scores)}
+        if any(state.labels.normal)
+        else None,
         "unseen": _unseen(counts, terms),
         "left_out": dict(left_out),
         "revision": state.revision,
@@ -145,6 +180,15 @@ def _alerts(counts: Counter[_Kind], terms: Terms) -> dict[str, Any]:
         "precision": _share(caught, caught + false),
         "budget": terms.state.model.layout.false_alarms,
     }
+
+
+def _curve(scores: Array) -> list[list[float]]:
+    """(false-alarm rate, detection rate) as the threshold falls, from [(normal, attack), level]."""
+    if not scores.sum(axis=1).all():
+        return []
+    rates = scores[:, ::-1].cumsum(axis=1) / scores.sum(axis=1, keepdims=True)
+    steps = np.floor([30 * np.log10(rates[0] + 1e-6), 100 * rates[1]])
+    return rates.T[np.append(np.diff(steps).any(axis=0), True)].round(6).tolist()
 
 
 def _unseen(counts: Counter[_Kind], terms: Terms) -> dict[str, Any] | None:

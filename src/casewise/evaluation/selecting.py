@@ -1,17 +1,22 @@
 """Feature selection on a table as `build` would read it, with its honest score."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from casewise.casebase import CaseBase
 from casewise.casebase.understanding import Recipe, understand
 from casewise.errors import CasewiseError
-from casewise.selection.nesting import enough_rows, nested
+from casewise.selection.nesting import enough_rows, nested, selector_for
 from casewise.selection.selectors import Selector
-from casewise.tables import figures
+from casewise.similarity.schema import Schema
+from casewise.weights.examples import Examples
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def select(
@@ -20,9 +25,54 @@ def select(
     """The findings as plain data, and the table without the features that were not chosen."""
     found = understand(table, recipe)
     schema = found.layout.schema
-    if len(found.labels.names) < 2:
+    findings = _findings(schema, found.rows.merged(), found.normal, selector, rows, is_nested)
+    return findings, found.table.drop(set(schema.names) - set(findings["features"]))
+
+
+def search_path(base: CaseBase) -> dict[str, Any]:
+    """What a forward search over a base's features finds. The base stays as it is."""
+    state = base.state
+    normal = int(state.labels.is_normal.argmax())
+    return _findings(state.schema, base.examples(), normal, selector_for("forward"), None, False)
+
+
+def built_path(base: CaseBase) -> dict[str, Any] | None:
+    """The path that `build --select` took, if any."""
+    layout = base.state.model.layout
+    if not layout.selection:
+        return None
+    scores = {frozenset(names): score for names, score in layout.selection}
+    chosen = {
+        "features": layout.schema.names,
+        "nested_score": None,
+        "path": _steps(layout.selection),
+    }
+    return chosen | {"search_score": scores.get(frozenset(layout.schema.names))}
+
+
+def _steps(path: Iterable[tuple[Sequence[str], float]]) -> list[dict[str, Any]]:
+    steps, before = [], dict[str, None]()
+    for names, score in path:
+        now = dict.fromkeys(names)
+        added, removed = (
+            [n for n in one if n not in other] for one, other in ((now, before), (before, now))
+        )
+        steps.append({"size": len(now), "score": score, "added": added, "removed": removed})
+        before = now
+    return steps
+
+
+def _findings(
+    schema: Schema,
+    examples: Examples,
+    normal: int,
+    selector: Selector,
+    rows: int | None,
+    is_nested: bool,
+) -> dict[str, Any]:
+    if not np.ptp(examples.label):
         raise CasewiseError("Selecting features takes at least two labels.")
-    order, examples = schema.table_order, found.rows.merged()
+    order = schema.table_order
     examples = replace(
         examples, features=tuple(schema.features[j] for j in order), values=examples.values[order]
     )
@@ -30,19 +80,11 @@ def select(
         np.arange(min(len(examples), rows or enough_rows(selector) or len(examples)))
     )
     result, names = (
-        nested(selector, examples, found.normal, is_nested),
+        nested(selector, examples, normal, is_nested),
         [schema.names[j] for j in order],
     )
-    chosen, steps, before = [names[j] for j in result.outcome.chosen], [], set[int]()
-    for subset, score in result.outcome.path:
-        added, removed = (
-            [names[j] for j in sorted(part)]
-            for part in (set(subset) - before, before - set(subset))
-        )
-        steps.append({"size": len(subset), "score": score, "added": added, "removed": removed})
-        before = set(subset)
-    findings = {
-        "features": chosen,
+    return {
+        "features": [names[j] for j in result.outcome.chosen],
         "out_of": len(names),
         "rows": len(examples),
         "search_score": result.outcome.score,
@@ -50,12 +92,13 @@ def select(
         "all_features_score": result.all_features,
         "folds": result.folds,
         "chosen_in_folds": {names[j]: count for j, count in result.chosen_in.most_common()},
-        "path": steps,
+        "path": _steps(
+            ([names[j] for j in subset], score) for subset, score in result.outcome.path
+        ),
     }
-    return findings, found.table.drop(set(names) - set(chosen))
 
 
-def plot_path(findings: dict[str, Any], path: str | Path) -> None:
+def path_figure(findings: dict[str, Any]) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
@@ -90,4 +133,4 @@ def plot_path(findings: dict[str, Any], path: str | Path) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
-    figures.save(figure, path)
+    return figure

@@ -15,6 +15,7 @@ from casewise.errors import CasewiseError, RowError, quoted
 from casewise.measures import Date, Measure, SetOverlap
 from casewise.measures.kinds import WordMeasure
 from casewise.names import numbering, value_key
+from casewise.similarity.fine import Fine
 from casewise.similarity.lexicon import Lexicon
 from casewise.tables.frames import as_column, distinct_cells
 from casewise.tables.times import as_seconds, looks_like_times
@@ -46,6 +47,14 @@ class Feature:
         is_words = isinstance(self.measure, WordMeasure)
         return Lexicon(self.measure, self.categories) if is_words else None  # type: ignore[arg-type]
 
+    @property
+    def declared(self) -> "Feature":
+        """As the schema gave it."""
+        fine = self.measure
+        return (
+            Feature(self.name, fine.kind, measure=fine.measure) if isinstance(fine, Fine) else self
+        )
+
     @cached_property
     def _code(self) -> Callable[[str], int | None]:
         return numbering((key, code) for code, key in enumerate(self.categories))
@@ -76,6 +85,9 @@ class Feature:
     def _worded(self, column: pl.Series) -> tuple[Array, list[str]]:
         measure, known = self.measure, self._word_codes
         assert isinstance(measure, WordMeasure)
+        if isinstance(measure, Fine):
+            numbers = Feature(self.name, measure.kind).values(column)
+            column = pl.Series(numbers + 0.0, dtype=pl.Float64, nan_to_null=True)
         if column.dtype.is_nested():
             if not isinstance(measure, SetOverlap):
                 raise CasewiseError(
@@ -146,7 +158,9 @@ def describe(column: pl.Series, weights: Array, declared: Measure | str | None =
         return replace(blank, categories=("", *blank.new_words(column)))
     if isinstance(declared, Measure):
         is_time = isinstance(declared, Date) or dtype in (pl.Date, pl.Datetime)
-        return Feature(column.name, TIME if is_time else NUMBER, measure=declared)
+        feature = Feature(column.name, TIME if is_time else NUMBER, measure=declared)
+        fine = Fine.if_needed(declared, feature.kind, feature.values(column))
+        return describe(column, weights, fine) if fine else feature
     if declared in (NUMBER, TIME):
         return Feature(column.name, declared)
     if declared != CATEGORY:

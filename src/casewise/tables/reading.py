@@ -34,7 +34,7 @@ _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Iterator[Batch
 
 def read(path: str | os.PathLike[str], header: bool | None = None) -> pl.DataFrame:
     """A small table, such as a sheet of settings."""
-    return gather(scan(path, ReadOptions(header=header))).frame
+    return gather(scan(path, ReadOptions(header=header, is_settings=True))).frame
 
 
 def each(paths: Paths) -> Sequence[str | os.PathLike[str]]:
@@ -50,16 +50,20 @@ def scan(
 ) -> Iterator[Batch]:
     """Batches of bounded size, at least one for each file."""
     for path in each(paths):
-        rows, is_empty = 0, True
         with opened(os.fspath(path), options) as source:
-            for batch in reader(source):
-                rows += batch.frame.height
-                progress.report(f"Reading {source.name}: {rows:,} rows")
-                if batch.frame.width:
-                    is_empty = False
-                    yield batch
-        if is_empty:
-            raise CasewiseError(f"{source.name} is empty.")
+            yield from filled(source, reader)
+
+
+def filled(source: Source, reader: Callable[[Source], Iterator[Batch]]) -> Iterator[Batch]:
+    rows, is_empty = 0, True
+    for batch in reader(source):
+        rows += batch.frame.height
+        progress.report(f"Reading {source.name}: {rows:,} rows")
+        if batch.frame.width:
+            is_empty = False
+            yield batch
+    if is_empty:
+        raise CasewiseError(f"{source.name} is empty.")
 
 
 @contextmanager
@@ -79,10 +83,9 @@ def explaining(name: str, options: ReadOptions) -> Iterator[None]:
         yield
     except UnicodeError:
         codec = codecs.lookup(options.encoding or "utf-8").name
-        raise CasewiseError(
-            f"{name} is not {codec.upper()} text. "
-            "Name its encoding with --encoding, such as cp1252 or gb18030."
-        ) from None
+        advice = "Name its encoding with --encoding, such as cp1252 or gb18030."
+        advice = 'Save it as UTF-8: in Excel, "CSV UTF-8".' if options.is_settings else advice
+        raise CasewiseError(f"{name} is not {codec.upper()} text. {advice}") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise CasewiseError(f"{name} is a damaged or cut-off gzip file.") from None
     except OSError as error:

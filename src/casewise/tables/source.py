@@ -33,6 +33,8 @@ class ReadOptions:
     header: bool | None = None
     decimal: str | None = None
     sheet: str | None = None
+    is_settings: bool = False
+    """Such a file is beside the data, and the options for the data are not about it."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """Text cells into numbers and truth values, however they are spelled."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import polars as pl
 
@@ -54,21 +56,36 @@ def as_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def like(column: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """The column in another's type, if that loses nothing. Text is read as a file's would be.
+    """One cell in a column's type or, for a fraction or a time of day, one that has room for it.
 
     >>> like(pl.Series(["1 200"]), pl.Int64()).item(), like(pl.Series([1.5]), pl.Int64()).item()
     (1200, 1.5)
     """
-    if dtype == pl.String and not column.dtype.is_nested():
-        return column.cast(pl.String).replace("", None)
-    if column.dtype == pl.String:
-        [column] = Typist(".").convert(Batch(column.to_frame(), []), [column.name]).frame
-    cast = (
-        column.cast(dtype, strict=False)
-        if column.dtype.is_numeric() == dtype.is_numeric()
-        else column
-    )
-    return cast if column.is_null().all() or cast.to_list() == column.to_list() else column
+    cell, name = column.to_list()[0], column.name
+    if cell is None or (isinstance(cell, str) and cell.strip() in ("", "?")):
+        return pl.Series(name, [None], dtype)
+    if dtype in (column.dtype, pl.Null) or (dtype.is_nested() and column.dtype.is_nested()):
+        return column
+    with suppress(pl.exceptions.PolarsError, ValueError, TypeError, RecursionError):
+        if dtype == pl.String:
+            return column.cast(pl.String)
+        if dtype.is_nested():
+            return pl.Series(name, [json.loads(cell)], dtype)
+        if dtype == pl.Boolean:
+            return pl.Series(name, [("false", "true", "0", "1").index(str(cell).lower()) % 2 == 1])
+        if column.dtype == pl.String and dtype.is_numeric():
+            numbers, wrong = as_numbers(column)
+            plain = _plain_numbers(column)
+            column = column if wrong.any() else numbers if plain is None else plain
+        elif column.dtype == pl.String and (times := as_times(column)) is not None:
+            column = times.alias(name)
+        if column.dtype.is_numeric() and dtype.is_numeric():
+            cast = column.cast(dtype, strict=False)
+            return cast if dtype.is_float() or cast.to_list() == column.to_list() else column
+        if column.dtype.is_temporal() and dtype.is_temporal():
+            is_whole = (cast := column.cast(dtype)).cast(column.dtype).equals(column)
+            return cast if is_whole else column
+    raise RowError(0, f"{quoted(name)} holds {dtype} values, and {quoted(cell)} is not one.")
 
 
 def _digits(text: pl.Series) -> pl.Series:

@@ -12,7 +12,8 @@ from xml.parsers import expat
 
 import polars as pl
 
-from casewise.errors import CasewiseError, RowError, quoted
+from casewise.errors import CasewiseError, RowError, quoted, unknown
+from casewise.names import name_key
 from casewise.tables.frames import as_column
 from casewise.tables.jsonlines import DEEPEST
 from casewise.tables.source import CHUNK, LONGEST_LINE, Batch, Source
@@ -109,6 +110,7 @@ class Document:
             if tag == "part":
                 self.model[attributes.get("name", "")] = text
         elif self._types:
+            name = name if name in self._types else self._column(name)
             self._put(name, self._unescaped(text) if "escaped" in attributes else text)
         else:
             name = ".".join([*(outer for outer, _ in self._open[self._row_depth :]), name])
@@ -117,6 +119,12 @@ class Document:
             for key in attributes.keys() - {"name", "value"}:
                 if ":" not in key:
                     self._put(f"{name}.{key}", attributes[key])
+
+    def _column(self, name: str) -> str:
+        for known in self._types:
+            if name_key(known) == name_key(name):
+                return known
+        raise self._error(str(unknown("column", name, self._types)))
 
     def _unescaped(self, text: str) -> str:
         try:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from casewise import progress
-from casewise.errors import CasewiseError, counted
+from casewise.errors import CasewiseError, counted, needing
 from casewise.tables.source import Batch, Source
 from casewise.traffic import flows
 from casewise.traffic.flows import FIN, ICMP_PAIRS, ICMP_REPLIES, RST, SYN
@@ -126,12 +126,8 @@ def _decoder(dpkt: Any, name: str, link_type: int) -> Callable[[bytes], Any]:
 
 
 def _ip_packets(source: Source) -> Iterator[tuple[int, float, Any]]:
-    try:
+    with needing("captures"):
         import dpkt
-    except ImportError:
-        raise CasewiseError(
-            f"{source.name} is a packet capture. Install casewise with its `captures` extra."
-        ) from None
     from casewise.traffic.packets import packets
 
     decoders: dict[int, Callable[[bytes], Any]] = {}

@@ -1,6 +1,7 @@
 """What each kind of mistake costs."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,5 +45,14 @@ def cost_matrix(source: CostSource, truths: Sequence[str], verdicts: Sequence[st
 
 def _read(path: str | os.PathLike[str]) -> dict[Any, dict[Any, float]]:
     truths, *columns = read(path, header=True).get_columns()
-    numbers = pl.DataFrame([as_numbers(column.cast(pl.String))[0] for column in columns])
+    across = [re.sub(r"_\d+$", "", column.name) for column in columns]
+    repeats = [c.name for c, n in zip(columns, across, strict=True) if n != c.name and n in across]
+    keys = list(map(value_key, truths))
+    if repeats := [n for n in repeats if value_key(n) not in keys] or [
+        k for k in keys if keys.count(k) > 1
+    ]:
+        raise CasewiseError(f"{path} has the label {quoted(repeats[0].removesuffix('_2'))} twice.")
+    parsed = [as_numbers(column.cast(pl.String)) for column in columns]
+    # What is no number must not pass for a blank.
+    numbers = pl.DataFrame([found.set(wrong, np.nan) for found, wrong in parsed])
     return dict(zip(truths, numbers.to_dicts(), strict=False))

@@ -12,14 +12,15 @@ from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, quoted, unknown
 from casewise.names import name_key, value_key
 from casewise.similarity.schema import Schema
-from casewise.tables import ReadOptions, gather, scan
+from casewise.tables import Batch, ReadOptions, gather, scan
 from casewise.tables.frames import beside
 from casewise.tables.values import as_numbers
 from casewise.weights.experts import Panel
 
 _Path = str | os.PathLike[str]
-Sheets = _Path | Sequence[_Path] | Mapping[Any, float | None]
-"""Filled-in questionnaires. As a mapping, each with its expert's authority."""
+Sheets = _Path | Sequence[_Path] | Mapping[Any, float | Batch | None]
+"""Filled-in questionnaires. As a mapping, each file with its expert's authority, or each
+expert's name with a sheet that has been read."""
 
 _OURS = ("expert", "authority", "label", "case_id", "remarks")
 _DISPUTED = 0.1
@@ -75,18 +76,27 @@ def disputes(schema: Schema, panel: Panel, labels: Sequence[str]) -> pl.DataFram
     return frame.sort("dispute", "label", "feature", descending=[True, False, False])
 
 
-def read_panel(sheets: Sheets, schema: Schema, labels: Sequence[str], label_of: Array) -> Panel:
-    """`label_of` gives the label of each case id."""
+def read_panel(
+    sheets: Sheets,
+    schema: Schema,
+    labels: Sequence[str],
+    label_of: Array,
+    earlier: Panel | None = None,
+) -> Panel:
+    """`label_of` gives the label of each case id. `earlier` scores stay, unless given anew."""
     paths = [sheets] if isinstance(sheets, str | os.PathLike) else sheets
     given = paths if isinstance(paths, Mapping) else dict.fromkeys(paths)
     authority: dict[str, float] = {}
     answers: dict[tuple[str, int, int], Array] = {}
     stems = [Path(path).stem for path in given]
     for (path, override), stem in zip(given.items(), stems, strict=True):
+        batch, override = (override, None) if isinstance(override, Batch) else (None, override)
         if override is not None and not 0 < override < np.inf:
             raise CasewiseError(f"The authority for {path} must be above 0, not {override}.")
-        unnamed = stem if stems.count(stem) == 1 else str(path)
-        with gather(scan(path, ReadOptions(header=True))).locating() as frame:
+        unnamed = stem if stems.count(stem) == 1 and not batch else str(path)
+        with (
+            batch or gather(scan(path, ReadOptions(header=True, is_settings=True)))
+        ).locating() as frame:
             for row, (named, stated, label, case, scores) in enumerate(
                 _rows(str(path), frame, schema, labels, label_of)
             ):
@@ -101,6 +111,13 @@ def read_panel(sheets: Sheets, schema: Schema, labels: Sequence[str], label_of: 
                     raise RowError(row, f"{quoted(expert)} has scored this label or case already.")
     if not answers:
         raise CasewiseError("The questionnaires hold no scores.")
+    if earlier is not None:
+        for k, i in zip(*np.nonzero(~np.isnan(earlier.scores).all(axis=2)), strict=True):
+            key = earlier.experts[k], int(earlier.label[i]), int(earlier.case[i])
+            answers.setdefault(key, earlier.scores[k, i])
+        usual = np.mean(list(authority.values()) or 1)
+        known = dict(zip(earlier.experts, earlier.authority * len(earlier.experts), strict=True))
+        authority = {name: usual * known.get(name, 1) for name, _, _ in answers} | authority
     experts = list(dict.fromkeys(expert for expert, _, _ in answers))
     if authority and (lacking := [expert for expert in experts if expert not in authority]):
         raise CasewiseError(f"{quoted(lacking[0])} has no authority. Give one to all, or to none.")

@@ -1,0 +1,1 @@
+"""The console and its JSON API. They need the `server` extra."""
