@@ -6,11 +6,16 @@ import subprocess
 import sys
 import time
 import warnings
+from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 import casewise
 from casewise.compiling import thread_count
+from casewise.traffic import flows
 
 SHARED = Path(os.environ.get("CASEWISE_DATA", "../shared"))
 DATA = SHARED / "data"
@@ -67,3 +72,28 @@ def table(header, rows):
     for row in rows:
         print(f"| {' | '.join(map(_cell, row))} |", flush=True)
     print()
+
+
+BOTNET = {"*botnet*": "botnet", "*": "normal"}
+
+
+def ctu13():
+    rows = casewise.read(DATA / "ctu13/capture20110816.binetflow.gz")
+    return rows[: rows.height // 2], rows[rows.height // 2 :]
+
+
+def many_flows(rows, count, seed=0):
+    """Frames of `count` flows in all: `rows` again and again, each time a day later, with a tenth
+    dropped, and with durations and sizes moved by about a tenth, so that no two are equal."""
+    random, day = np.random.default_rng(seed), 0
+    rows = rows.select(*flows.SCHEMA, "Label")
+    while count > 0:
+        part = rows.filter(random.random(rows.height) < 0.9).head(count)
+        noise = random.lognormal(0, 0.1, (4, part.height))
+        yield part.with_columns(
+            pl.col("ts") + timedelta(day),
+            (pl.col("duration") * noise[0] + 1e-4 * noise[1]).round(9),
+            (pl.col("src_bytes") * noise[2]).cast(pl.Int64),
+            (pl.col("dst_bytes") * noise[3]).cast(pl.Int64),
+        )
+        count, day = count - part.height, day + 1

@@ -10,20 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import DATA, SHARED, banner, command, table
+from common import BOTNET, DATA, SHARED, banner, command, ctu13, table
 from sklearn.metrics import f1_score
 
 import casewise
 from casewise.evaluation.baselines import boosted, coded, matrix
 from casewise.traffic import context, flows, zeek
 
-BOTNET = {"*botnet*": "botnet", "*": "normal"}
 IS_BOTNET = pl.col("Label").str.contains("Botnet")
-
-
-def ctu13():
-    rows = casewise.read(DATA / "ctu13/capture20110816.binetflow.gz")
-    return rows[: rows.height // 2], rows[rows.height // 2 :]
 
 
 def lightgbm(base, train, labels, test):

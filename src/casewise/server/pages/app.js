@@ -81,7 +81,7 @@ const help = () => dialog("Keys", table(["Key", "Does"], KEYS.map((pair) => h("t
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || !page || document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, select")) {
+  if (event.target.matches("input:not([type=range], [type=checkbox]), select")) {
     if (event.key !== "Escape") return;
     event.preventDefault(); // Or a search would be cleared.
     return event.target.blur();

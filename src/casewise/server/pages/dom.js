@@ -25,7 +25,7 @@ export const moment = (seconds) => new Date(seconds * 1000).toISOString().slice(
 
 export function shown(value) {
   if (value === null || value === undefined) return "—";
-  if (typeof value === "number" && !Number.isInteger(value)) return String(+value.toPrecision(7));
+  if (typeof value === "number" && !Number.isInteger(value)) return String(+value.toPrecision(Math.abs(value) < 1 ? 4 : 7));
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
