@@ -24,7 +24,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("immune", "measures", "selection"):
+    if name in ("cluster", "immune", "measures", "selection"):
         return import_module(f"casewise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'casewise' has no attribute {name!r}")

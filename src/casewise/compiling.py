@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, Queue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numba
 from numba.core import event
@@ -22,15 +22,42 @@ _WORKER = "casewise-worker"
 _limit: ContextVar[int | None] = ContextVar("limit", default=None)
 
 
+class Workers(Protocol):
+    """Other machines."""
+
+    count: int
+
+    def map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
+
+
+_workers: ContextVar[Workers | None] = ContextVar("workers", default=None)
+workers = _workers.get
+
+
+@contextmanager
+def spreading(over: Workers | None) -> Iterator[None]:
+    token = _workers.set(over)
+    try:
+        yield
+    finally:
+        _workers.reset(token)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    except RuntimeError:  # There is no folder that a cache can be written to.
+        return numba.njit(nogil=True, error_model="numpy", **options)(function)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function over arrays. It is cached on disk and runs without the GIL."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return _compiled(function)
 
 
 def summing(function: Function) -> Function:
     """A `kernel` that may add floats in any order, so that its sums use SIMD."""
-    options = {"fastmath": {"reassoc", "nsz"}, "error_model": "numpy"}
-    return numba.njit(cache=True, nogil=True, **options)(function)
+    return _compiled(function, fastmath={"reassoc", "nsz"})
 
 
 def inlined(function: Function) -> Function:
@@ -80,7 +107,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     """
     if len(items) <= 1 or thread_count() == 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(thread_count(), _WORKER)
+    pool = ThreadPoolExecutor(thread_count(), _WORKER, _workers.set, (workers(),))
     try:
         return list(pool.map(work, items))
     finally:

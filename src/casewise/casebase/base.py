@@ -13,6 +13,7 @@ import polars as pl
 
 from casewise.casebase import (
     building,
+    bulk,
     description,
     drift,
     editing,
@@ -21,6 +22,7 @@ from casewise.casebase import (
     finding,
     following,
     history,
+    image,
     incidents,
     listing,
     pruning,
@@ -42,7 +44,7 @@ from casewise.casebase.understanding import Recipe
 from casewise.casebase.weighing import Weighing
 from casewise.errors import counted
 from casewise.similarity.declaration import Declaration, SchemaSource
-from casewise.tables import ReadOptions, Records, as_batches, as_frame, write
+from casewise.tables import ReadOptions, Records, as_batches, write
 from casewise.tables.frames import stack
 from casewise.weights.costs import CostSource
 from casewise.weights.examples import Examples
@@ -130,13 +132,10 @@ class CaseBase:
             select=select,
             declared=Declaration.of(schema),
         )
-
-        def fill(database: Database) -> State:
-            return building.write(
-                Store(database), *building.prepare(as_frame(table), recipe), note, who
-            )
-
-        return cls._made(path, force, fill)
+        batches = as_batches(table)
+        return cls._made(
+            path, force, lambda new: bulk.build(Store(new), batches, recipe, note, who)
+        )
 
     @classmethod
     def _made(cls, path: Location | None, force: bool, fill: Callable[[Database], State]) -> Self:
@@ -147,7 +146,10 @@ class CaseBase:
             refuse_to_overwrite(path)
         with drafting(path, force) as draft:
             state = fill(draft)
-        return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path)), state))
+        keeper = Keeper(Database(Path(path).expanduser().absolute(), str(path)), state)
+        with keeper.reading() as state:
+            image.keep(keeper.store, state)
+        return cls(keeper)
 
     @classmethod
     def restore(
@@ -165,7 +167,7 @@ class CaseBase:
     @classmethod
     def for_rules(cls) -> Self:
         """A base in memory with no cases, to import rules into and `save`."""
-        empty = rulebook.without_cases(), pl.DataFrame(), None, None
+        empty = rulebook.without_cases(), (), None, None
         return cls._made(None, False, lambda database: building.write(Store(database), *empty))
 
     @classmethod

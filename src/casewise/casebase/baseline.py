@@ -16,13 +16,25 @@ from casewise.retrieval.novelty import Gauge, strangeness
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.tiers import Cases
 from casewise.similarity import roles
-from casewise.similarity.space import plain_space
-from casewise.tables.frames import beside, distinct_cells
-from casewise.weights.examples import Examples
+from casewise.similarity.space import Space
+from casewise.tables.frames import beside
 
 _QUIET = {*roles.NORMAL, "background", "unknown", "0", "false"}
 _FEWEST_HOSTS = 10
 _ISOLATION = 1.5
+
+
+def label_column(
+    columns: Sequence[str], label: str | EllipsisType | None, ignore: Sequence[str]
+) -> str | None:
+    if label is not ...:
+        return label and roles.find_columns([label], columns)[0]
+    ignored = roles.find_columns(ignore, columns)
+    return min(
+        (c for c in columns if roles.is_named(".*label", c) and c not in ignored),
+        key=len,
+        default=None,
+    )
 
 
 def as_normal(
@@ -36,11 +48,8 @@ def as_normal(
 
     Rows that the table's own labels call attacks get no label, and are counted.
     """
-    if label is ...:
-        ignored = roles.find_columns(ignore, table.columns)
-        labels = [c for c in table.columns if roles.is_named(".*label", c) and c not in ignored]
-        label = min(labels, key=len, default=None)
-    name = "label" if label is None else roles.find_columns([label], table.columns)[0]
+    label = label_column(table.columns, label, ignore)
+    name = label or "label"
     is_quiet, others = np.ones(table.height, np.bool_), {}
     if label is not None:
         names, numbers = spelled(table[name])
@@ -64,19 +73,18 @@ def _harmless(labels: list[str], normal: Sequence[object] | None) -> list[bool]:
     return [not _QUIET.isdisjoint(words(label)) for label in labels]
 
 
-def isolation(rows: Examples, hosts: pl.Series) -> Array:
+def isolation(space: Space, coordinates: Array, hosts: pl.Series) -> Array:
     """[row]: what is added to the strangeness of any record beside it.
 
     What only one host does is not normal for the network, or a host that was infected already
     would vouch for itself. So each case carries its distance to another host's nearest.
     """
-    names, host = distinct_cells(hosts)
-    if len(set(names) - {None}) < _FEWEST_HOSTS:
-        return np.zeros(len(rows))
+    count, width = coordinates.shape
+    if hosts.drop_nulls().n_unique() < _FEWEST_HOSTS:
+        return np.zeros(count)
     progress.report("Comparing the hosts with one another")
-    space, width = plain_space(rows.features, rows.values, rows.mass), len(rows.features)
-    coordinates, weights = space.encode(rows.values), np.full((1, width), 1 / width)
-    cases = Cases.of(coordinates, host, rows.mass, np.zeros(len(rows)), rows.year)
+    host, weights = hosts.rank("dense").fill_null(0).to_numpy(), np.full((1, width), 1 / width)
+    cases = Cases.of(coordinates, host, np.ones(count), np.zeros(count), np.full(count, np.nan))
     engine, gauge = Engine.of(space.measures, cases, weights), Gauge.of(space, weights[0])
 
     def gap(queries: Queries, own: Array) -> tuple[Array]:

@@ -1,6 +1,6 @@
 """From a table to the first state of a case base."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,10 @@ from casewise.casebase.scopes import source_column
 from casewise.casebase.state import State
 from casewise.casebase.store import FACTS, Addition, Chunk, Store
 from casewise.casebase.understanding import Recipe, Understood, understand
+from casewise.compiling import Array
 from casewise.errors import CasewiseError, counted
 from casewise.similarity.equality import twins
+from casewise.similarity.space import plain_space
 from casewise.weights import methods
 from casewise.weights.costs import cost_matrix
 from casewise.weights.fitting import fit
@@ -26,38 +28,40 @@ from casewise.weights.questionnaires import read_panel
 
 def prepare(table: pl.DataFrame, recipe: Recipe) -> tuple[State, pl.DataFrame]:
     """The state, and its cases' rows."""
-    wanted = recipe.weights or ("equal" if recipe.is_baseline else None)
-    method = methods.chosen(
-        wanted, recipe.experts is not None, recipe.is_baseline or recipe.label is not None
-    )
     found = understand(table, recipe)
+    found, model = learn(found, recipe, found.rows.label)
+    rows, facts = found.rows, np.zeros(len(found.rows), FACTS)
+    progress.report("Indexing the cases")
+    facts["label"], facts["twin"] = rows.label, twins(rows.place, rows.label)
+    facts["weight"], facts["isolation"] = rows.mass, rows.isolation
+    chunk = Chunk(0, facts, model.encoding.space.encode(rows.values), rows.year)
+    return assemble(1, model, found.labels, chunk), storable(found.table)
+
+
+def learn(found: Understood, recipe: Recipe, label_of: Array) -> tuple[Understood, Model]:
+    """`label_of` is for all the cases, of which `found` may have a sample."""
     if recipe.select is not None:
         found = _selected(found, recipe.select, recipe.use)
-    table, labels, rows = found.table, found.labels, found.rows
-    if recipe.is_baseline and (source := source_column(table.columns)):
-        rows = replace(rows, isolation=baseline.isolation(rows, table[source]))
+    labels, rows, schema = found.labels, found.rows, found.layout.schema
+    if recipe.is_baseline and found.table.height and (source := source_column(schema.columns)):
+        plain = plain_space(rows.features, rows.values, rows.mass)
+        isolation = baseline.isolation(plain, plain.encode(rows.values), found.table[source])
+        found = replace(found, rows=replace(rows, isolation=isolation))
     panel = None
     if recipe.experts is not None:
-        panel = read_panel(recipe.experts, found.layout.schema, labels.names, rows.label)
+        panel = read_panel(recipe.experts, schema, labels.names, label_of)
     costs = None if recipe.costs is None else cost_matrix(recipe.costs, labels.names, labels.names)
-    pins = Profiles(found.declared.shares(found.layout.schema.names))
+    pins = Profiles(found.declared.shares(schema.names))
     fitted = fit(
-        rows.merged(),
-        methods.get(method, panel),
+        found.rows.merged(),
+        methods.get(recipe.method, panel),
         labels.is_normal,
         recipe.false_alarms,
         Weights(pins, pins),
         found.declared.aggregate,
     )
-    tuning = Tuning(method, fitted.weights, fitted.calibration, len(rows), panel, costs)
-    model = Model(found.layout, Encoding(fitted.space), tuning)
-
-    progress.report("Indexing the cases")
-    facts = np.zeros(len(rows), FACTS)
-    facts["label"], facts["twin"] = rows.label, twins(rows.place, rows.label)
-    facts["weight"], facts["isolation"] = rows.mass, rows.isolation
-    chunk = Chunk(0, facts, fitted.space.encode(rows.values), rows.year)
-    return assemble(1, model, labels, chunk), storable(table)
+    tuning = Tuning(recipe.method, fitted.weights, fitted.calibration, len(label_of), panel, costs)
+    return found, Model(found.layout, Encoding(fitted.space), tuning)
 
 
 def _selected(found: Understood, how: Any, forced: Sequence[str]) -> Understood:
@@ -88,7 +92,7 @@ def storable(frame: pl.DataFrame) -> pl.DataFrame:
 def write(
     store: Store,
     state: State,
-    rows: pl.DataFrame,
+    rows: Iterable[pl.DataFrame],
     note: str | None,
     who: str | None,
     additions: Sequence[Addition] = (),
@@ -105,7 +109,11 @@ def write(
             store.put_document(change, name, getattr(model, name))
         store.put_labels(state.labels)
         if state.next_id:
-            store.put_cases(Chunk(0, state.facts, cases.coordinates, cases.year), rows)
+            for frame in rows:
+                run = slice(first := store.next_id(), first + frame.height)
+                store.put_cases(
+                    Chunk(first, state.facts[run], cases.coordinates[run], cases.year[run]), frame
+                )
             for addition in additions or [Addition(0, state.next_id, change)]:
                 store.put_addition(addition)
         store.put_tree(state.engine.tiers[0].tree)

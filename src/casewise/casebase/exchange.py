@@ -116,7 +116,7 @@ def restore(
         state, table, additions = _state(parts, frame, marks)
     store = Store(into)
     with into.transaction(writing=True):
-        state = building.write(store, state, table, note or f"From {path}", who, additions)
+        state = building.write(store, state, [table], note or f"From {path}", who, additions)
         for name in (*_LISTS, "most cases"):
             if parts[name]:
                 store.put_document(state.revision, name, parts[name])

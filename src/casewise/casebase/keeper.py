@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from casewise.casebase import image
 from casewise.casebase.database import Database
 from casewise.casebase.loading import caught_up
 from casewise.casebase.state import State
@@ -38,7 +39,11 @@ class Keeper:
         if state is None or version != self._version or time.time() >= state.valid_until:
             with database.transaction():
                 is_same_file = version[0] == self._version[0]
-                state = caught_up(state if is_same_file else None, self.store)
+                state = (
+                    caught_up(state, self.store)
+                    if state and is_same_file
+                    else image.opened(self.store)
+                )
             self._state, self._version = state, version
         return state
 

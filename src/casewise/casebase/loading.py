@@ -94,9 +94,7 @@ def assemble(
     profiles, profile_of = weights.laid_out(label, stock.ids)
     mass = _masses(facts["twin"], weight, weights)
     cases = Cases.of(stock.coordinates, label, mass, profile_of, stock.years)._replace(live=live)
-    taught = {case: scope for case, scope in taught_by(additions).items() if live[case]}
-    scopes, ids = Scopes().plus(taught.values()), np.fromiter(taught, np.int64)
-    cases.scope[ids] = [scopes.numbers[scope] for scope in taught.values()]
+    lessons, scopes = lessons_of(cases, facts, additions)
     cases.isolation[:] = facts["isolation"]
     engine = Engine.of(space.measures, cases, profiles, *index or ())
     in_use = np.bincount(label[live], minlength=len(labels.names))
@@ -106,13 +104,21 @@ def assemble(
         replace(labels, unused=frozenset(np.flatnonzero(in_use == 0).tolist())),
         replace(engine, label_count=len(labels.names), rates=weights.rates),
         Gauge.of(space, profiles[0]),
-        Lessons().plus(ids, stock.coordinates[ids], facts["identity"][ids]),
+        lessons,
         scopes,
         min((each.expires for each in additions if each.expires), default=np.inf),
         facts,
         weight,
         None,
     )
+
+
+def lessons_of(cases: Cases, facts: Array, additions: Sequence[Addition]) -> tuple[Lessons, Scopes]:
+    """This also fills in the cases' `scope`."""
+    taught = {case: scope for case, scope in taught_by(additions).items() if cases.live[case]}
+    scopes, ids = Scopes().plus(taught.values()), np.fromiter(taught, np.int64)
+    cases.scope[ids] = [scopes.numbers[scope] for scope in taught.values()]
+    return Lessons().plus(ids, cases.coordinates[ids], facts["identity"][ids]), scopes
 
 
 def _masses(twin: Array, weight: Array, weights: Weights) -> Array:
@@ -129,8 +135,8 @@ def _masses(twin: Array, weight: Array, weights: Weights) -> Array:
     return mass
 
 
-def caught_up(state: State | None, store: Store) -> State:
-    if state is None or time.time() >= state.valid_until:
+def caught_up(state: State, store: Store) -> State:
+    if time.time() >= state.valid_until:
         return load(store, state)
     if not (changes := store.changes(state.revision)):
         return state

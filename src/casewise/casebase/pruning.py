@@ -43,7 +43,7 @@ def prune(
         raise CasewiseError(f"--keep is a share above 0 and up to 1, such as 0.1, not {keep:g}.")
     store = keeper.store
     with keeper.reading() as state:
-        examples, weight = rows.examples(store, state), state.weight
+        examples, weight = rows.examples(store, state, every=True), state.weight
         is_protected = retention.protected(state)
         free = np.flatnonzero(state.engine.cases.live & ~is_protected)
         leader = np.arange(state.next_id)

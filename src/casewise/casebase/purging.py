@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from casewise.casebase import retention, rows
+from casewise.casebase import image, retention, rows
 from casewise.casebase.loading import load, settled
 from casewise.casebase.scopes import EVERYWHERE
 from casewise.casebase.state import State
@@ -34,6 +34,7 @@ def purge(
         if not len(ids):
             raise CasewiseError("Every case is in use, so there is nothing to purge.")
     retention.require_others(state, ids)
+    image.discard(store)
     is_gone = np.zeros(state.next_id, np.bool_)
     is_gone[ids] = True
     for first, here in list(rows.homes(store, ids)):

@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from casewise.casebase import sampling
 from casewise.casebase.model import Encoding
 from casewise.casebase.state import State
 from casewise.casebase.store import Chunk, Store
 from casewise.casebase.understanding import groups, split
 from casewise.compiling import Array
+from casewise.errors import CasewiseError
 from casewise.tables.frames import beside, stack, with_exactly
 from casewise.weights.examples import Examples
 
@@ -70,25 +72,31 @@ def column(store: Store, state: State, name: str) -> pl.Series:
     return known.to_series()
 
 
-def examples(store: Store, state: State, encoding: Encoding | None = None) -> Examples:
-    """The cases in use that apply everywhere. What holds in one scope must not shape the rest."""
+def examples(
+    store: Store, state: State, encoding: Encoding | None = None, *, every: bool = False
+) -> Examples:
+    """The cases in use that apply everywhere. What holds in one scope must not shape the rest.
+
+    Of a large base they are a sample, unless `every` one is needed.
+    """
     state.require_cases()
     layout, cases = state.model.layout, state.engine.cases
+    ids = np.flatnonzero(cases.live & (cases.scope == 0) & (cases.mass > 0))
+    if not len(ids):
+        raise CasewiseError("Every case in use has a scope, so there is nothing to learn from.")
+    if len(ids) > sampling.LARGE and not every:
+        ids = ids[sampling.drawn(cases.label[ids])]
     encoding = encoding or state.model.encoding
-    values, group, year = [], [], []
-    for _, frame in parts(store, state):
-        values.append(state.schema.values(frame))
-        group.append(groups(layout, frame))
-        year.append(encoding.years(frame))
-    rows = Examples.of_rows(state.schema.features, np.hstack(values), cases.label, cases.mass)
-    rows = split(layout, rows, np.concatenate(group))
-    rows = replace(
-        rows,
-        label_count=len(state.labels.names),
-        year=np.concatenate(year),
-        isolation=cases.isolation,
-    )
-    return rows.take(cases.live & (cases.scope == 0) & (cases.mass > 0)).merged()
+    values, group, year = np.empty((len(state.schema.names), len(ids))), *np.empty((2, len(ids)))
+    start = 0
+    for first, here in homes(store, ids):
+        frame, run = whole(store, state, first), slice(start, start := start + len(here))
+        frame = frame if len(here) == frame.height else frame[here - first]
+        values[:, run], group[run] = state.schema.values(frame), groups(layout, frame)
+        year[run] = encoding.years(frame)
+    rows = Examples.of_rows(state.schema.features, values, cases.label[ids], cases.mass[ids])
+    rows = replace(rows, label_count=len(state.labels.names), case=ids, year=year)
+    return replace(split(layout, rows, group), isolation=cases.isolation[ids]).merged()
 
 
 def encode_again(store: Store, state: State, encoding: Encoding) -> None:

@@ -27,7 +27,7 @@ from casewise.similarity.deltas import NewWords
 
 _TABLES = """
 changes (id INTEGER PRIMARY KEY, time TEXT NOT NULL, who TEXT NOT NULL, kind TEXT NOT NULL,
-    summary TEXT NOT NULL, note TEXT, undoes INTEGER REFERENCES changes);
+    summary TEXT NOT NULL, note TEXT, undoes INTEGER REFERENCES changes, token TEXT NOT NULL);
 documents (name TEXT NOT NULL, change INTEGER NOT NULL REFERENCES changes, content BLOB NOT NULL,
     PRIMARY KEY (name, change));
 labels (number INTEGER PRIMARY KEY, name TEXT NOT NULL, normal INTEGER NOT NULL);
@@ -143,17 +143,24 @@ class Store:
         self, kind: str, summary: str, note: str | None, who: str | None, undoes: int | None = None
     ) -> int:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        values = (now, who or _user(), kind, summary, note, undoes)
-        return self._run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values).lastrowid
+        values = (now, who or _user(), kind, summary, note, undoes, secrets.token_hex(8))
+        return self._run(
+            "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *values
+        ).lastrowid
 
     def changes(self, after: int = 0) -> list[Change]:
         rows = self._run("SELECT * FROM changes WHERE id > ? ORDER BY id", after)
-        return [Change(*row) for row in rows]
+        return [Change(*row[:-1]) for row in rows]
 
     def change(self, number: int) -> Change | None:
         is_possible = 0 < number <= self.revision()
         query = "SELECT * FROM changes WHERE id = ?"
-        return Change(*self._run(query, number).fetchone()) if is_possible else None
+        return Change(*self._run(query, number).fetchone()[:-1]) if is_possible else None
+
+    def fingerprint(self, revision: int) -> str | None:
+        """What a copy of the base shares with it if both have had the same changes up to there."""
+        found = self._run("SELECT token FROM changes WHERE id = ?", revision).fetchone()
+        return found and found[0]
 
     def revision(self) -> int:
         return self._run("SELECT max(id) FROM changes").fetchone()[0]

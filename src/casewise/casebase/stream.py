@@ -1,7 +1,8 @@
 """Detection over consecutive batches, which remembers what flows and rules need remembered."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,12 @@ class Judged:
         return verdicts.table(self.state, self.found, self.rule, along, self.first_row)
 
 
+class Memory(NamedTuple):
+    rows: int
+    recent: Array
+    counts: matching.Counts
+
+
 class Stream:
     """However the records are cut into batches, the results are the same."""
 
@@ -44,18 +51,31 @@ class Stream:
         self.columns: list[str] | None = None
         """Those of the first results. Later ones keep to them, so that all fit in one file."""
 
+    def memory(self) -> Memory:
+        return Memory(self.rows, self.window.recent, self.counts)
+
+    def recall(self, memory: Memory) -> None:
+        self.rows, self.window = memory.rows, context.Window(memory.recent)
+        self.counts = dict(memory.counts)
+
     def prepared(self, state: State, records: Records) -> pl.DataFrame:
         """The records in the base's spelling and, if they are flows, with their context."""
-        frame = state.schema.conform(records)
-        if not state.model.layout.are_flows:
-            return frame
-        if frame.is_empty():
-            return with_exactly(frame, list(dict.fromkeys([*frame.columns, *state.schema.columns])))
-        if lacking := [name for name in flows.SCHEMA if name not in frame]:
-            raise ColumnsError(
-                f"This case base judges flows, and the records lack {listed(lacking)}."
-            )
-        return self.window.extended(frame) if state.next_id else frame
+        frame = _conformed(state, records)
+        return self.window.extended(frame) if _has_context(state) and frame.height else frame
+
+    def skip(self, batches: Sequence[Batch]) -> None:
+        """Remember records as if they had been judged, for as little work as that takes."""
+        state, later = self.keeper.state(), sum(batch.frame.height for batch in batches)
+        has_counts = any(rule.threshold for rule in state.model.rules)
+        self.rows += later
+        for batch in (batch for batch in batches if batch.frame.height):
+            later -= batch.frame.height
+            with batch.locating() as frame:
+                frame = _conformed(state, frame)
+                if _has_context(state) and later < context.MEMORY:
+                    self.window.remember(frame)
+                if has_counts:
+                    matching.hits(state.model.rules, frame, self.counts)
 
     def queries(self, state: State, records: Records) -> Queries:
         model, one = (
@@ -104,13 +124,18 @@ class Stream:
         )
 
     def table(self, result: Judged) -> pl.DataFrame:
-        found = result.table(self._all_columns)
+        return self.aligned(result.table(self._all_columns), result.frame.columns, result.first_row)
+
+    def aligned(self, found: pl.DataFrame, given: list[str], first_row: int) -> pl.DataFrame:
+        """Results with the columns of the first ones. `given` are those of their records."""
         self.columns = self.columns or found.columns
+        if found.columns == self.columns:
+            return found
         if self._all_columns and (
-            extra := [c for c in found.columns if c not in self.columns and c in result.frame]
+            extra := [c for c in found.columns if c not in self.columns and c in given]
         ):
             raise CasewiseError(
-                f"From row {result.first_row} on the records have {listed(extra)}, and the first "
+                f"From row {first_row} on the records have {listed(extra)}, and the first "
                 "had not. Detect on them apart, or without --all-columns."
             )
         return with_exactly(found, self.columns)
@@ -118,6 +143,21 @@ class Stream:
     def detect(self, records: Records) -> pl.DataFrame:
         """Like `CaseBase.detect`, with rows counting on, and earlier batches as context."""
         return self.table(self.judge(records))
+
+
+def _has_context(state: State) -> bool:
+    return state.model.layout.are_flows and bool(state.next_id)
+
+
+def _conformed(state: State, records: Records) -> pl.DataFrame:
+    frame = state.schema.conform(records)
+    if not state.model.layout.are_flows:
+        return frame
+    if frame.is_empty():
+        return with_exactly(frame, list(dict.fromkeys([*frame.columns, *state.schema.columns])))
+    if lacking := [name for name in flows.SCHEMA if name not in frame]:
+        raise ColumnsError(f"This case base judges flows, and the records lack {listed(lacking)}.")
+    return frame
 
 
 def judged(state: State, frame: pl.DataFrame, counts: matching.Counts, first_row: int) -> Judged:

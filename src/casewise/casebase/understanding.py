@@ -23,6 +23,7 @@ from casewise.similarity.features import Feature
 from casewise.similarity.schema import infer
 from casewise.tables.times import as_seconds
 from casewise.traffic import context, flows
+from casewise.weights import methods
 from casewise.weights.costs import CostSource
 from casewise.weights.examples import Examples
 from casewise.weights.questionnaires import Sheets
@@ -48,6 +49,22 @@ class Recipe:
     with_context: bool = True
     select: Any = None
     declared: Declaration = field(default_factory=Declaration)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.false_alarms < 1:
+            raise CasewiseError("--false-alarms is a share between 0 and 1, such as 0.01.")
+        if self.group_by and self.time_by:
+            raise CasewiseError("Validation can be split by group or by time, not by both.")
+        if not isinstance(self.label, str | EllipsisType | None):
+            raise CasewiseError("`label` is the name of a column, not its values.")
+        _ = self.method
+
+    @property
+    def method(self) -> str:
+        wanted = self.weights or ("equal" if self.is_baseline else None)
+        return methods.chosen(
+            wanted, self.experts is not None, self.is_baseline or self.label is not None
+        )
 
 
 @dataclass(frozen=True)
@@ -79,15 +96,8 @@ class Understood:
         return replace(self, layout=layout, rows=rows)
 
 
-def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
-    if not 0 < recipe.false_alarms < 1:
-        raise CasewiseError("--false-alarms is a share between 0 and 1, such as 0.01.")
-    if recipe.group_by and recipe.time_by:
-        raise CasewiseError("Validation can be split by group or by time, not by both.")
-    if not isinstance(recipe.label, str | EllipsisType | None):
-        raise CasewiseError(
-            f"`label` is the name of a column, such as {quoted(table.columns[-1])}."
-        )
+def understand(table: pl.DataFrame, recipe: Recipe, positions: Array | None = None) -> Understood:
+    """The table may be a sample of the rows, and then each example's `case` is its position."""
     if table.is_empty():
         raise CasewiseError("The table has no rows.")
     are_flows = recipe.with_context and flows.are_flows(table.columns)
@@ -147,6 +157,7 @@ def understand(table: pl.DataFrame, recipe: Recipe) -> Understood:
         rows = split(layout, rows, groups(layout, table))
     except RowError as error:
         raise RowError(int(kept[error.row]), error.problem) from None
+    rows = rows if positions is None else replace(rows, case=positions[kept])
     return Understood(table, layout, labels, rows, declared)
 
 

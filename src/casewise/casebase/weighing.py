@@ -173,6 +173,11 @@ class Weighing:
         else:
             before = adjusting.accuracy_now(job.examples, job.fitted, old.learned_from)
             budget = state.model.layout.false_alarms
+            if (
+                job.examples.mass.sum()
+                < 0.9 * state.engine.cases.mass[state.engine.cases.scope == 0].sum()
+            ):
+                budget = adjusting.alarm_rate(job.examples, job.fitted, normal)
             learn, aggregate = methods.get(name, panel, seed), job.encoding.space.aggregate
             new = fit(job.examples, learn, normal, budget, old.weights, aggregate)
         after = new.calibration.accuracy

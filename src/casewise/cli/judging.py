@@ -28,6 +28,7 @@ def detect(
     ] = False,
     eve: Annotated[bool, Option("--eve", help="Write the alerts as EVE JSON.")] = False,
     follow: Annotated[bool, Option("--follow", help="Keep reading as the log grows.")] = False,
+    cluster: o.Cluster = None,
     encoding: o.Encoding = None,
     header: o.Header = None,
     decimal: o.Decimal = None,
@@ -39,34 +40,43 @@ def detect(
     if follow:
         from casewise.tables import ReadOptions
 
-        if len(data) > 1:
-            raise CasewiseError("--follow takes one log.")
+        if len(data) > 1 or cluster:
+            raise CasewiseError("--follow takes one log, on one machine.")
         options = ReadOptions(encoding, header, decimal)
         o.opened(base).follow(
             data[0], output, alerts=alerts, all_columns=all_columns, eve=eve, options=options
         )
         return
     totals: Counter[str] = Counter()
-    with screen.working(output is not None):
+    cases = o.opened(base)
+    with screen.working(output is not None), o.connected(cluster) as workers:
         from casewise.casebase.following import Style
         from casewise.compiling import ahead
-        from casewise.tables import write
+        from casewise.tables import ReadOptions, write
         from casewise.traffic.eve import write_events
 
-        stream, style = o.opened(base).stream(all_columns=all_columns), Style(alerts)
-
-        def frames() -> "Iterator[pl.DataFrame]":
+        def here() -> "Iterator[pl.DataFrame]":
+            stream = cases.stream(all_columns=all_columns)
             for result in stream.judge_batches(
                 ahead(o.batches(data, encoding, header, decimal, sheet))
             ):
-                frame = result.table(all_columns=True) if eve else stream.table(result)
+                yield result.table(all_columns=True) if eve else stream.table(result)
+
+        def frames() -> "Iterator[pl.DataFrame]":
+            options, whole = ReadOptions(encoding, header, decimal, sheet), all_columns or eve
+            for frame in (
+                workers.detect(cases, data, all_columns=whole, options=options)
+                if workers
+                else here()
+            ):
                 totals.update({n: int(frame[n].sum()) for n in ("alert", "novel") if n in frame})
-                yield style.chosen(frame)
+                totals["records"] += frame.height
+                yield Style(alerts).chosen(frame)
 
         write(ahead(frames()), output, write_events if eve else None)
     if output:
         alerted = f"{counted(totals['alert'], 'alert')}, " * ("alert" in totals)
-        records = counted(stream.rows, "record")
+        records = counted(totals["records"], "record")
         screen.say(f"Wrote {output}: {records}, {alerted}{totals['novel']:,} novel.")
 
 

@@ -57,6 +57,7 @@ def build(
     context: Annotated[bool, Option(help="Whether flows get context features.")] = True,
     force: Annotated[bool, Option("--force", help="Replace BASE if it exists.")] = False,
     note: o.Note = None,
+    cluster: o.Cluster = None,
     encoding: o.Encoding = None,
     header: o.Header = None,
     decimal: o.Decimal = None,
@@ -66,10 +67,9 @@ def build(
     if (label and no_label) or (normal and no_normal):
         name = "label" if label and no_label else "normal"
         raise CasewiseError(f"Pass --{name} or --no-{name}, not both.")
-    with screen.working():
+    with screen.working(), o.connected(cluster):
         from casewise.casebase import CaseBase, exchange
         from casewise.casebase.database import refuse_to_overwrite
-        from casewise.tables import gather
 
         o.spare(output, *data, families, costs, schema, *(experts or ()))
         if not force:
@@ -97,9 +97,11 @@ def build(
         if is_restored := is_plain and len(data) == 1 and exchange.is_export(data[0]):
             base = CaseBase.restore(data[0], output, force=force, note=note)
         else:
-            with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
-                note = note or f"From {', '.join(data)}"
-                base = CaseBase.build(table, path=output, force=force, note=note, **choices)
+            note, table = (
+                note or f"From {', '.join(data)}",
+                o.batches(data, encoding, header, decimal, sheet),
+            )
+            base = CaseBase.build(table, path=output, force=force, note=note, **choices)
     screen.say(f"{'Restored' if is_restored else 'Built'} {output}")
     reports.base(base.info())
 

@@ -1,16 +1,18 @@
 """Arguments that several commands share, and what they become."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from casewise.errors import CasewiseError, quoted
+from casewise.errors import CasewiseError, needing, quoted
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from casewise.casebase import CaseBase
+    from casewise.cluster import Cluster as Workers
     from casewise.tables import Batch
 
 Base = Annotated[str, Argument(metavar="BASE", help="A case base.")]
@@ -39,6 +41,9 @@ Experts = Annotated[
     list[str] | None,
     Option(metavar="FILE[=AUTHORITY]", help="A filled-in questionnaire. Repeatable."),
 ]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help='Spread the work over a Dask cluster, or "local".')
+]
 Encoding = Annotated[str | None, Option(help="A text encoding other than Unicode, like gb18030.")]
 Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help='The decimal mark: "." or ",".')]
@@ -49,6 +54,14 @@ def opened(path: str) -> "CaseBase":
     from casewise.casebase import CaseBase
 
     return CaseBase.open(path)
+
+
+def connected(address: str | None) -> "AbstractContextManager[Workers | None]":
+    if address is None:
+        return nullcontext()
+    with needing("cluster"):
+        from casewise.cluster import connect
+    return connect(address)
 
 
 def batches(

@@ -59,6 +59,7 @@ def select(
     output: Annotated[
         str | None, Option("--output", "-o", metavar="OUT", help="Write the reduced table.")
     ] = None,
+    cluster: o.Cluster = None,
     as_json: o.Json = False,
     encoding: o.Encoding = None,
     header: o.Header = None,
@@ -73,7 +74,7 @@ def select(
         raise CasewiseError(f"gain-bayes takes no {listed(f'--{name}' for name in settings)}.")
     if settings.pop("group", None):
         settings["groups"] = [names.split(",") for names in group or ()]
-    with screen.working():
+    with screen.working(), o.connected(cluster):
         from casewise.casebase.labels import Families
         from casewise.casebase.understanding import Recipe
         from casewise.evaluation import selecting

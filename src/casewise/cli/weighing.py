@@ -112,9 +112,10 @@ def learn(
     seed: Annotated[int, Option(min=0, help="For the genetic search.")] = 0,
     force: Annotated[bool, Option("--force", help="Keep them however they validate.")] = False,
     note: o.Note = None,
+    cluster: o.Cluster = None,
 ) -> None:
     """Learn again, and keep the result if it validates better."""
-    with screen.working():
+    with screen.working(), o.connected(cluster):
         weights = o.opened(base).weights
         result = weights.learn(
             method, o.sheets(experts), note, corrections=corrections, seed=seed, force=force

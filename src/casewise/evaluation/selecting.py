@@ -111,7 +111,9 @@ def path_figure(findings: dict[str, Any]) -> "Figure":
         label="Search, on its own folds",
     )
     size = len(findings["features"])
-    axes.plot(size, findings["search_score"], "o", ms=13, mfc="none", color="black", label="Chosen")
+    axes.plot(
+        size, findings["search_score"], "o", ms=13, mfc="none", color="tab:orange", label="Chosen"
+    )
     if findings["nested_score"] is not None:
         axes.plot(
             size, findings["nested_score"], "D", color="tab:red", label="Chosen, nested score"

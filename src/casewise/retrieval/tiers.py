@@ -58,9 +58,13 @@ class Cases(NamedTuple):
         return Cases(*(column[start:stop] for column in self))
 
 
+def room_for(rows: int) -> int:
+    return rows + _ROOM + rows // 16
+
+
 def with_room(shape: tuple[int, ...], dtype: np.dtype) -> Array:
     """An uninitialised array that can take more rows without being copied."""
-    return np.empty((shape[0] + _ROOM + shape[0] // 16, *shape[1:]), dtype)[: shape[0]]
+    return np.empty((room_for(shape[0]), *shape[1:]), dtype)[: shape[0]]
 
 
 def appended(array: Array, more: Array) -> Array:
@@ -103,6 +107,10 @@ class Tier:
             vars(tier)["_presences"] = self._presences
         return tier
 
+    def prime(self, sharing: Sharing, voters: Presence) -> None:
+        """Take what was laid out before."""
+        vars(self)["sharing"], self._presences[True] = sharing, voters
+
     @cached_property
     def sharing(self) -> Sharing:
         return share_blocks(self.tree, self.cases.profile)
@@ -116,6 +124,8 @@ class Tier:
         return {}
 
     def presence(self, voters: bool) -> Presence:
+        if not voters and voters not in self._presences and (self._voters == self.cases.live).all():
+            self._presences[False] = self.presence(True)
         if voters not in self._presences:
             included = self.included(voters)
             self._presences[voters] = fill_presence(

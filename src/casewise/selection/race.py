@@ -1,13 +1,15 @@
 """Finding the best of some subsets, within a time budget, and remembering the way."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from casewise import progress
-from casewise.compiling import Array, thread_count
+from casewise.compiling import Array, thread_count, workers
 from casewise.selection.problem import Evaluator, Subset
 
 _FINALISTS, _CULL = 3, 4
@@ -30,17 +32,27 @@ class Race:
     """Every subset that has been scored on all the folds."""
     path: list[Subset] = field(default_factory=list)
 
+    @cached_property
+    def _work(self) -> Callable[[Any], Array]:
+        evaluator = self.evaluator
+        return lambda job: evaluator.scores(*job)
+
     def score(self, subset: Subset) -> float:
         return float(self.known[subset].sum() / self.folds)
 
     def _scores(self, subsets: Sequence[Subset], folds: Sequence[int], share: float = 1.0) -> Array:
         """In portions, so that a budget or an interrupt is not kept waiting."""
-        size, parts = 16 * thread_count() if self.evaluator.is_costly else 64, []
+        cluster, parts = workers(), []
+        size = 16 * thread_count() if self.evaluator.is_costly else 64
+        size = 32 * cluster.count if cluster else size
         for start in range(0, len(subsets), size):
             if self.known and time.monotonic() > self.deadline:
                 raise OutOfTime
             some = subsets[start : start + size]
-            parts.append(np.nan_to_num(self.evaluator.scores(some, folds, share), nan=-np.inf))
+            step = -(-len(some) // (2 * cluster.count)) if cluster else size
+            jobs = [(some[at : at + step], folds, share) for at in range(0, len(some), step)]
+            scores = cluster.map(self._work, jobs) if cluster else list(map(self._work, jobs))
+            parts.append(np.nan_to_num(np.vstack(scores), nan=-np.inf))
             if len(folds) == self.folds and share == 1:
                 self.known.update(zip(some, parts[-1], strict=True))
         return np.vstack(parts) if parts else np.zeros((0, len(folds)))

@@ -24,6 +24,9 @@ class Lexicon:
         self.measure = measure
         self.words = [stand_in if word.startswith(ERASED) else word for word in words]
 
+    def __reduce__(self) -> tuple[type, tuple[WordMeasure, Sequence[str]]]:
+        return Lexicon, (self.measure, self.words)
+
     @cached_property
     def _everyone(self) -> Comparer:
         compare = self.measure.against(self.words[1:])

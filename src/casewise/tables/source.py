@@ -70,7 +70,13 @@ class Batch:
             here = rows[slice(*np.searchsorted(rows, [start, start + len(numbers)]))]
             places += [(place, numbers[here - start])] * bool(len(here) or not places)
             start += len(numbers)
-        return Batch(self.frame[rows], places, self.sparse, int(rows[0]) if len(rows) else 0)
+        return Batch(
+            self.frame[rows],
+            places,
+            self.sparse,
+            self.first + int(rows[0]) if len(rows) else 0,
+            self.is_log,
+        )
 
     def with_zeros(self, features: Sequence[str]) -> "Batch":
         """Give a sparse batch the features that none of its rows mentions."""

@@ -97,10 +97,15 @@ class Window:
     def __init__(self, recent: Array | None = None) -> None:
         self.recent = np.empty(0, KEYS) if recent is None else recent[-MEMORY:]
 
+    def remember(self, flows: pl.DataFrame) -> Array:
+        """The keys of those that it had, and of these."""
+        keys = np.concatenate([self.recent, keys_of(flows)])
+        self.recent = keys[-MEMORY:]
+        return keys
+
     def extended(self, flows: pl.DataFrame) -> pl.DataFrame:
         """The flows with their context. Context columns that they have already are kept."""
-        seen, keys = len(self.recent), np.concatenate([self.recent, keys_of(flows)])
-        self.recent = keys[-MEMORY:]
+        seen, keys = len(self.recent), self.remember(flows)
         given_all = set(NAMES) <= set(flows.columns)
         if given_all and not any(flows[name].has_nulls() for name in NAMES):
             return flows

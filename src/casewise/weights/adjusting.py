@@ -6,7 +6,7 @@ import numpy as np
 
 from casewise import progress
 from casewise.compiling import Array, in_threads
-from casewise.weights.calibration import carried_over
+from casewise.weights.calibration import Readings, carried_over
 from casewise.weights.examples import FEW, Examples
 from casewise.weights.fitting import Fitted
 from casewise.weights.methods import Adjuster
@@ -56,3 +56,9 @@ def accuracy_now(examples: Examples, old: Fitted, learned_from: int) -> float | 
         seen = np.concatenate([trial.held.case for trial in trials]) < learned_from
         right[seen] = old.calibration.accuracy
     return float(np.average(right, weights=poll.influence))
+
+
+def alarm_rate(sample: Examples, old: Fitted, normal: Array) -> float:
+    """A sample is sparser than its base, so the base's budget is a larger share here."""
+    readings = Readings.of(_trials(sample, old), old.calibration.vote, normal)
+    return readings.rates(old.calibration.alarm)[0 if normal.any() else 1]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from casewise import progress
-from casewise.compiling import Array, in_threads
+from casewise.compiling import Array, in_threads, workers
 from casewise.retrieval.vote import Vote, tally
 from casewise.weights.examples import Examples
 from casewise.weights.profiles import Learned, Profiles, normalised
@@ -39,8 +39,9 @@ def adjust(examples: Examples, start: Learned, seed: int = 0) -> Learned:
             random.random((count, width)) < chance
         )
 
+    each = cluster.map if (cluster := workers()) else in_threads
     genomes = np.vstack([np.zeros(width), mutations(_POPULATION - 1, 0.5)])
-    scores, births = np.array(in_threads(fitness, list(genomes))), _POPULATION - _ELITE
+    scores, births = np.array(each(fitness, list(genomes))), _POPULATION - _ELITE
     for generation in range(_GENERATIONS):
         progress.report(f"Genetic search: generation {generation + 1} of {_GENERATIONS}")
         ranking = np.argsort(-scores, kind="stable")
@@ -50,7 +51,7 @@ def adjust(examples: Examples, start: Learned, seed: int = 0) -> Learned:
         children = np.where(random.random(mothers.shape) < 0.5, mothers, fathers)
         children += mutations(births, max(0.1, 1 / width))
         genomes = np.vstack([genomes[ranking[:_ELITE]], children])
-        scores = np.append(scores[ranking[:_ELITE]], in_threads(fitness, list(children)))
+        scores = np.append(scores[ranking[:_ELITE]], each(fitness, list(children)))
 
     factors, old = np.exp(genomes[scores.argmax()]), start.profiles
     by_label, by_case = (

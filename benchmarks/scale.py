@@ -1,0 +1,149 @@
+"""Large bases and clusters: python benchmarks/scale.py [sizes [MOST] | corrections | cluster]
+
+The largest size needs 20 GB of disk.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+from common import (
+    BOTNET,
+    FAMILIES,
+    NSL_TEST,
+    NSL_TRAIN,
+    banner,
+    command,
+    ctu13,
+    many_flows,
+    table,
+    timed,
+)
+from matplotlib.figure import Figure
+
+import casewise
+from casewise import CaseBase
+from casewise.tables import write
+from casewise.traffic import flows, zeek
+
+PLOT = Path(__file__).parents[1] / "docs/scale.png"
+SIZES = (10_000, 125_000, 1_000_000, 3_000_000, 10_000_000)
+OPENING = """
+import sys, time; start = time.perf_counter()
+import casewise
+casewise.CaseBase.open(sys.argv[1]).detect(casewise.read(sys.argv[2]))
+print(time.perf_counter() - start)
+"""
+
+
+def sizes(folder, most=SIZES[-1]):
+    (first, second), rows = ctu13(), []
+    pl.DataFrame(list(BOTNET.items()), orient="row").write_csv(folder / "families.csv")
+    second[:1].write_parquet(folder / "one.parquet")
+    base, records = folder / "ctu.cases", second[:100_000]
+
+    def measured():
+        for size in (size for size in SIZES if size <= int(most)):
+            write(many_flows(first, size), folder / "flows.csv")
+            options = ["--families", folder / "families.csv", "--force"]
+            seconds, peak = command("build", folder / "flows.csv", "-o", base, *options)
+            call = [sys.executable, "-c", OPENING, base, folder / "one.parquet"]
+            opening = min(float(subprocess.check_output(call)) for _ in range(3))
+            with CaseBase.open(base) as opened:
+                rate = records.height / timed(lambda: opened.detect(records), 3)[1]
+                distinct = (opened.state.engine.cases.mass > 0).mean()
+            disk = sum(file.stat().st_blocks for file in folder.glob("ctu.cases*")) // 2048
+            rows.append((size, seconds, peak, opening, rate, disk, f"{distinct:.2%}"))
+            yield rows[-1]
+
+    header = ["Build, s", "Peak MB", "Start, open and judge one, s", "Records a second", "Disk, MB"]
+    table(["Flows", *header, "Distinct"], measured())
+    figure = Figure((10, 2.9), 110, layout="constrained")
+    for at, axes in enumerate(figure.subplots(1, 4), 1):
+        axes.plot([row[0] for row in rows], [row[at] for row in rows], "o-")
+        axes.set(
+            xscale="log", xlabel="Cases", title=header[at - 1], yscale="log" if at < 3 else "linear"
+        )
+        axes.set_ylim(bottom=None if at < 3 else 0)
+        axes.title.set_size(10)
+        axes.grid(alpha=0.3)
+    figure.savefig(PLOT)
+
+
+def corrections(folder, count=100_000):
+    """One at a time, and each durable. The fresh build has the same cases."""
+    first, second = ctu13()
+    built, taught, records = (
+        pl.concat(many_flows(first, 125_000)),
+        second[:count],
+        second[-100_000:],
+    )
+    base = CaseBase.build(built, families=BOTNET, path=folder / "taught.cases")
+    taught, start = base.stream().prepared(base.state, taught), time.perf_counter()
+    for row in range(count):
+        base.teach(taught[row], scope="all")
+    each = (time.perf_counter() - start) / count
+    fresh = CaseBase.build(
+        base.cases().drop("case_id", "family"), families=BOTNET, path=folder / "fresh.cases"
+    )
+    rows = []
+    for name, path in (("Taught", base.path), ("Built afresh", fresh.path)):
+        opening = timed(lambda path=path: len(CaseBase.open(path)), 3)[1]
+        opened = CaseBase.open(path)
+        rate = records.height / timed(lambda opened=opened: opened.detect(records), 5)[1]
+        rows.append((name, rate, opening, 1000 * each if path == base.path else None))
+    table(
+        ["125,000 cases and 100,000 more", "Records a second", "Open, s", "A correction, ms"], rows
+    )
+
+
+def cluster(folder, files=16):
+    """A scheduler and one-thread workers on loopback, already started and warm."""
+    from distributed import LocalCluster
+
+    from casewise.cluster import connect
+
+    first, second = ctu13()
+    base = CaseBase.build(first, families=BOTNET, path=folder / "ctu.cases")
+    paths, count = [folder / f"{at}.log" for at in range(files)], files * 100_000
+    everything = pl.concat(many_flows(second, count)).select(list(flows.SCHEMA))
+    for at, path in enumerate(paths):
+        path.write_text(zeek.as_log(everything.slice(at * 100_000, 100_000)))
+    nsl = casewise.read(NSL_TRAIN)[:5000]
+    selector = casewise.selection.SequentialSelector("forward", "svm", 6, shortcuts=False)
+    jobs = {
+        "Detection, 1.6 million flows in 16 Zeek logs": lambda c: write(
+            c.detect(base, paths), folder / "out.csv"
+        ),
+        "Forward selection with an SVM, no short cuts": lambda _: selector.fit(
+            nsl[:, :41], nsl["label"] == "normal"
+        ),
+        "Genetic weights, NSL-KDD": lambda _: CaseBase.build(
+            casewise.read(NSL_TEST), families=FAMILIES, weights="genetic"
+        ),
+    }
+    times = {name: [] for name in jobs}
+    for workers in (1, 2):
+        settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+        with (
+            LocalCluster(
+                n_workers=workers, threads_per_worker=1, env={"POLARS_MAX_THREADS": "1"}, **settings
+            ) as local,
+            connect(local.scheduler_address) as connected,
+        ):
+            list(connected.detect(base, paths[:4]))
+            for name, job in jobs.items():
+                times[name].append(timed(lambda job=job, connected=connected: job(connected), 2)[1])
+    rows = [(name, one, two, one / two) for name, (one, two) in times.items()]
+    table(["Seconds", "One worker", "Two", "Faster by"], rows)
+
+
+if __name__ == "__main__":
+    banner("distributed")
+    parts = {"sizes": sizes, "corrections": corrections, "cluster": cluster}
+    for part in sys.argv[1:2] or parts:
+        with tempfile.TemporaryDirectory() as temporary:
+            parts[part](Path(temporary), *map(int, sys.argv[2:]))
