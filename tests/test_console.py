@@ -71,13 +71,13 @@ def test_upload_triage_correct_and_undo_by_keyboard(browser, office, next_day):
         page.get_by_label("Note").fill(MARKUP)
         page.get_by_label("Expires").select_option("7d")
         page.get_by_label("Note").press("Enter")
-        expect(page.locator("#toasts")).to_contain_text(f"corrected as {MARKUP}")
+        expect(page.locator("#toasts")).to_contain_text(f"confirmed as {MARKUP}")
         expect(page.get_by_text("Nothing passes the filters")).to_be_visible()
         assert (
             office.log().row(-1, named=True)["note"] == MARKUP and MARKUP in office.info()["labels"]
         )
 
-        page.get_by_label("Status").select_option("corrected")
+        page.get_by_label("Status").select_option("confirmed")
         expect(sentence).to_contain_text(MARKUP)
         page.locator("#toasts").get_by_text("Undo").click()
         expect(items).to_have_count(0)

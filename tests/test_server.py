@@ -225,6 +225,70 @@ def test_a_followed_log_gives_each_alert_once_across_restarts(office, next_day, 
     )
 
 
+def test_decisions_take_only_what_the_analyst_saw(office, next_day):
+    with serving(office) as server:
+        api = server.analyst
+        finished(api, api.post("uploads", content=next_day))
+        flood = groups(api)["rows"][0]
+        said = {"alert": flood["id"], "action": "dismiss", "group": {}}
+        newest = ok(api.post("decisions/preview", content=json.dumps(said)))["newest"]
+        finished(api, api.post("uploads", content=next_day))
+        assert ok(api.post("decisions", json=said | {"newest": newest}))["count"] == flood["alerts"]
+        assert "was dismissed by decision 1" in api.post("decisions", json=said).text
+
+        tunnel = groups(api, q="udp/dns 10.0.0.23", kind="novel")["rows"][0]
+        muted = ok(api.post("decisions", json={"alert": tunnel["id"], "action": "mute"}))
+        assert muted["count"] == groups(api, status="muted")["alerts"] == tunnel["alerts"]
+        named = {
+            "alert": tunnel["id"],
+            "action": "teach",
+            "label": "tunnel",
+            "overrules": muted["id"],
+        }
+        assert ok(api.post("decisions", json=named))["status"] == "confirmed"
+        assert (
+            groups(api, q="tunnel")["alerts"] > 5
+            and not groups(api, q="tunnel", status="muted")["alerts"]
+        )
+
+
+def test_decisions_outlast_a_new_build_and_never_touch_its_changes(server, path):
+    api = server.analyst
+    ok(api.post("detect?keep=true", json=fruit(30, 1).to_dicts()))
+    for alert in (0, 1):
+        ok(api.post("decisions", json={"alert": alert, "action": "teach", "label": "new"}))
+    ok(api.post("decisions/2/undo"))
+    anew = CaseBase.build(fruit().rename({"size": "width"}), path=path, force=True, weights="equal")
+    anew.teach(fruit(1).rename({"size": "width"}))
+    assert [ok(api.get(f"alerts/{n}"))["status"] for n in (0, 1)] == ["corrected", "open"]
+    ok(api.post("decisions/1/undo"))
+    assert (
+        len(anew) == 301
+        and groups(api, order="teach")["alerts"] == groups(api, status="any")["alerts"]
+    )
+    assert ok(api.post("detect", json=[])) == []
+
+
+def test_a_followed_link_keeps_its_place(office, next_day, tmp_path):
+    link, lines = tmp_path / "current.log", next_day.splitlines(keepends=True)
+    for turn, name in enumerate("abbab"):
+        (tmp_path / name).write_bytes(b"".join(lines[: 500 + ord(name)]))
+        (tmp_path / "other.log").touch()
+        with closing(Desk(office)) as desk:
+            if turn < 2:
+                link.unlink(missing_ok=True)
+                link.symlink_to(name)
+            desk.follow(tmp_path / "other.log" if turn == 3 else link, ReadOptions())
+            wanted = sum(
+                not line.startswith(b"#")
+                for n in "ab"[: turn + 1]
+                for line in lines[: 500 + ord(n)]
+            )
+            until(lambda: desk.inbox.seen["records"] >= wanted)  # noqa: B023
+            time.sleep(0.3)
+            assert desk.inbox.seen["records"] == wanted
+
+
 def test_old_alerts_expire_and_one_server_holds_them(base, monkeypatch):
     monkeypatch.setattr("casewise.triage.inbox.MOST_ALERTS", 5000)
     with closing(Desk(base)) as desk:

@@ -21,23 +21,15 @@ class Place:
     """A place in a log and all that a stream remembers there, in two tables of some database."""
 
     def __init__(self, connection: sqlite3.Connection, log: Path, stream: Stream) -> None:
-        self._connection, self._log, self._stream = connection, str(log.resolve()), stream
+        self._connection, self._log, self._stream = connection, str(log.absolute()), stream
+        connection.execute("CREATE TABLE IF NOT EXISTS places (log TEXT PRIMARY KEY, content TEXT)")
         connection.execute(
-            "CREATE TABLE IF NOT EXISTS place (id INTEGER PRIMARY KEY, content TEXT)"
+            "CREATE TABLE IF NOT EXISTS flows (log TEXT, until INT, keys BLOB, UNIQUE (log, until))"
         )
-        connection.execute(
-            "CREATE TABLE IF NOT EXISTS flows (until INTEGER PRIMARY KEY, keys BLOB)"
-        )
-        found = connection.execute("SELECT content FROM place").fetchone()
-        self.saved: dict[str, Any] = json.loads(found[0]) if found else {}
-
-    @property
-    def is_of_this_log(self) -> bool:
-        return self.saved.get("log", self._log) == self._log
-
-    def forget(self) -> None:
-        self._connection.execute("DELETE FROM flows")
-        self.saved = {}
+        places = dict(connection.execute("SELECT * FROM places"))
+        self.saved: dict[str, Any] = json.loads(places.pop(self._log, "{}"))
+        self.others = list(places)
+        """The other logs that have a place here."""
 
     def resume(self) -> Position:
         stream, saved = self._stream, self.saved
@@ -47,24 +39,24 @@ class Place:
         stream.counts = dict(saved["counts"])
         # Hosts are remembered by their hashes, which another Polars may compute differently.
         if saved["polars"] == pl.__version__:
-            parts = self._connection.execute("SELECT keys FROM flows ORDER BY until")
+            parts = self._connection.execute(
+                "SELECT keys FROM flows WHERE log = ? ORDER BY until", [self._log]
+            )
             stream.window = Window(np.frombuffer(b"".join(keys for (keys,) in parts), KEYS))
         return Position(*saved["position"])
 
     def save(self, position: Position, **more: Any) -> None:
         stream, run = self._stream, self._connection.execute
         if fresh := stream.rows - self.saved.get("rows", 0):
-            run(
-                "REPLACE INTO flows VALUES (?, ?)",
-                [stream.rows, stream.window.recent[-fresh:].tobytes()],
-            )
-            run("DELETE FROM flows WHERE until < ?", [stream.rows - MEMORY])
+            keys = stream.window.recent[-fresh:].tobytes()
+            run("INSERT INTO flows VALUES (?, ?, ?)", [self._log, stream.rows, keys])
+            run("DELETE FROM flows WHERE log = ? AND until < ?", [self._log, stream.rows - MEMORY])
         memory = {"rows": stream.rows, "columns": stream.columns, "counts": dict(stream.counts)}
-        self.amend(log=self._log, position=position, polars=pl.__version__, **memory, **more)
+        self.amend(position=position, polars=pl.__version__, **memory, **more)
 
     def amend(self, **facts: Any) -> None:
         self._connection.execute(
-            "REPLACE INTO place VALUES (1, ?)", [json.dumps(self.saved | facts)]
+            "REPLACE INTO places VALUES (?, ?)", [self._log, json.dumps(self.saved | facts)]
         )
         self.saved |= facts
 
@@ -86,11 +78,9 @@ class Bookmark:
         except sqlite3.Error as error:
             problem = "another follower is using it" if "locked" in str(error) else error
             raise CasewiseError(f"Cannot write {output}: {problem}.") from None
-        if not self._place.is_of_this_log:
+        if self._place.others:
             self.close()
-            raise CasewiseError(
-                f"{output} follows {self._place.saved['log']}. Name another output."
-            )
+            raise CasewiseError(f"{output} follows {self._place.others[0]}. Name another output.")
         self.position = self._place.resume()
         inode, size = self._place.saved.get("end", (None, 0))
         if output.exists() and output.stat().st_ino == inode and output.stat().st_size > size:

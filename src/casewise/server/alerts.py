@@ -11,6 +11,8 @@ from fastapi import HTTPException, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
+from casewise.casebase.explanation import Explanation
+from casewise.errors import ColumnsError
 from casewise.server import bodies
 from casewise.server.jobs import Job
 from casewise.server.plumbing import Analyst, Asked, At, Id, Number, Sent, Text, reply, router
@@ -89,8 +91,14 @@ def alert(desk: At, number: Id) -> Response:
         raise HTTPException(404, f"There is no alert {number}. It may have expired.")
     own = found.row(0, named=True)
     decision = desk.inbox.decisions()[own["decision"] - 1]._asdict() if own["decision"] else None
-    why = desk.base.explain(desk.inbox.records(np.array([number])), 0, 3)
-    return reply(own | {"decision": decision, "why": why})
+    record, own["decision"] = desk.inbox.records(np.array([number])), decision
+    try:
+        return reply(own | {"why": desk.base.explain(record, 0, 3)})
+    except ColumnsError:
+        summary = "The case base was built anew on other columns, and cannot judge this record."
+        return reply(
+            own | {"why": Explanation(summary, {}, record.row(0, named=True), [], None, None)}
+        )
 
 
 class Deciding(Asked):
@@ -102,6 +110,8 @@ class Deciding(Asked):
     note: Text | None = None
     scope: Text | None = None
     expires: Text | None = None
+    overrules: Number = Field(0, description="The id of the decision that the alert has, if any")
+    newest: Number | None = Field(None, description="From the preview. Later alerts stay open")
 
     def made(self) -> deciding.Verdict:
         return deciding.Verdict(

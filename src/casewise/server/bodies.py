@@ -85,7 +85,9 @@ class Body:
             head, size = self._head(), 0
             with explaining(self.name, self._options):
                 source = Source(self.name, self._file, head, self._options)
-                for batch in filled(source, _json if _is_json(head, self.size) else batches_of):
+                for batch in (
+                    _json(source) if _is_json(head, self.size) else filled(source, batches_of)
+                ):
                     if (
                         size := size + int(batch.frame.estimated_size())
                     ) > _EXPANSION * self._limit:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import to_json
+from starlette.datastructures import MutableHeaders
 
 from casewise.server.bodies import Body, parsed
 from casewise.server.desk import Desk
@@ -33,6 +34,13 @@ class _Route(APIRoute):
             # Python's own parser lets through nesting and half characters that nothing can store.
             if self.body_field and (content := await request.body()):
                 parsed(content)
+                # It is JSON, whatever curl called it.
+                MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+
+                async def again() -> Any:
+                    return {"type": "http.request", "body": content}
+
+                request = Request(request.scope, again)
             return await handle(request)
 
         return checked
@@ -86,7 +94,9 @@ async def _body(
     decimal: Literal[".", ","] | None = None,
     sheet: Annotated[str | None, Query(max_length=200)] = None,
 ) -> Body:
-    return await Body.of(request, name, ReadOptions(encoding, None, decimal, sheet))
+    return await Body.of(
+        request, name, ReadOptions(encoding, None, decimal, sheet, has_no_options=True)
+    )
 
 
 At = Annotated[Desk, Depends(_desk)]

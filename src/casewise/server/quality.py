@@ -5,18 +5,26 @@ from typing import Any
 
 from fastapi import Response
 
+from casewise.casebase.state import State
 from casewise.server import bodies
 from casewise.server.desk import Desk
 from casewise.server.jobs import Job
 from casewise.server.plumbing import Analyst, At, Sent, reply, router
+from casewise.triage.inbox import name_of
 
 routes = router("Quality")
 
 
-def _keep(desk: Desk, name: str, source: str, revision: int, figures: Any, selection: Any) -> None:
+def _keep(desk: Desk, name: str, source: str, state: State, figures: Any, selection: Any) -> None:
     from casewise.evaluation.report import INK, plots
 
-    found = {"source": source, "revision": revision, "time": time.time(), "ink": INK}
+    found = {
+        "source": source,
+        "revision": state.revision,
+        "state": name_of(state),
+        "time": time.time(),
+        "ink": INK,
+    }
     found |= {"figures": figures or selection, "plots": plots(figures, selection)}
     with desk.inbox.lock, desk.inbox.ledger.changing():
         desk.inbox.ledger.put_mark(name, found)
@@ -36,8 +44,9 @@ def measure(desk: At, who: Analyst) -> Response:
     def work() -> None:
         from casewise.evaluation.metrics import held_out
 
+        state = desk.base.state
         figures = held_out(desk.base)
-        _keep(desk, "evaluation", "held-out cases", figures["revision"], figures, None)
+        _keep(desk, "evaluation", "held-out cases", state, figures, None)
 
     return reply(desk.jobs.start("Evaluating on held-out cases", who, work), 202)
 
@@ -49,8 +58,9 @@ def evaluate(desk: At, who: Analyst, body: Sent) -> Response:
     def work() -> None:
         from casewise import evaluation
 
+        state = desk.base.state
         figures = evaluation.evaluate(desk.base, body.batches())
-        _keep(desk, "evaluation", body.name, figures["revision"], figures, None)
+        _keep(desk, "evaluation", body.name, state, figures, None)
 
     body.unpack()
     return reply(desk.jobs.start(f"Evaluating on {body.name}", who, work), 202)
@@ -63,8 +73,8 @@ def select(desk: At, who: Analyst) -> Response:
     def work() -> None:
         from casewise.evaluation.selecting import built_path, search_path
 
-        revision, built = desk.base.state.revision, built_path(desk.base)
+        state, built = desk.base.state, built_path(desk.base)
         source = "the build" if built else "a forward search"
-        _keep(desk, "selection", source, revision, None, built or search_path(desk.base))
+        _keep(desk, "selection", source, state, None, built or search_path(desk.base))
 
     return reply(desk.jobs.start("Searching for features", who, work), 202)

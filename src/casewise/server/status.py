@@ -13,7 +13,7 @@ from casewise.server.desk import Desk
 from casewise.server.jobs import Job
 from casewise.server.plumbing import At, Id, reply, router
 from casewise.similarity import roles
-from casewise.triage.inbox import MOST_ALERTS
+from casewise.triage.inbox import MOST_ALERTS, name_of
 
 routes = router("Status")
 
@@ -30,13 +30,14 @@ def health(desk: At) -> Response:
 
 @routes.get("/status")
 def status(request: Request, desk: At) -> Response:
-    """Who is calling, and what is going on. `version` changes whenever the inbox does."""
+    """The caller, and what is going on. `state` changes with the base, `version` with the inbox."""
     caller, due = request.scope["caller"], desk.inbox.due()
     return reply(
         {
             "name": caller.name,
             "role": caller.role,
             "revision": desk.base.state.revision,
+            "state": name_of(desk.base.state),
             "version": desk.inbox.version,
             "judging": sum(run.summary.height for run in due),
             "records": desk.inbox.seen["records"],

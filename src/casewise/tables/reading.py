@@ -34,7 +34,7 @@ _FORMATS: list[tuple[Callable[[Source], bool], Callable[[Source], Iterator[Batch
 
 def read(path: str | os.PathLike[str], header: bool | None = None) -> pl.DataFrame:
     """A small table, such as a sheet of settings."""
-    return gather(scan(path, ReadOptions(header=header, is_settings=True))).frame
+    return gather(scan(path, ReadOptions(header=header, has_no_options=True))).frame
 
 
 def each(paths: Paths) -> Sequence[str | os.PathLike[str]]:
@@ -84,7 +84,7 @@ def explaining(name: str, options: ReadOptions) -> Iterator[None]:
     except UnicodeError:
         codec = codecs.lookup(options.encoding or "utf-8").name
         advice = "Name its encoding with --encoding, such as cp1252 or gb18030."
-        advice = 'Save it as UTF-8: in Excel, "CSV UTF-8".' if options.is_settings else advice
+        advice = 'Save it as UTF-8: in Excel, "CSV UTF-8".' if options.has_no_options else advice
         raise CasewiseError(f"{name} is not {codec.upper()} text. {advice}") from None
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise CasewiseError(f"{name} is a damaged or cut-off gzip file.") from None

@@ -18,7 +18,7 @@ def read_settings(path: str | os.PathLike[str]) -> Any:
     import yaml
 
     text = ""
-    with opened(os.fspath(path), ReadOptions(is_settings=True)) as source:
+    with opened(os.fspath(path), ReadOptions(has_no_options=True)) as source:
         for _, chunk in source.chunks():
             if len(text := text + chunk) > LARGEST:
                 raise CasewiseError(f"{path} is over the limit of {LARGEST:,} characters.")

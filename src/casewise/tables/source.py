@@ -33,8 +33,8 @@ class ReadOptions:
     header: bool | None = None
     decimal: str | None = None
     sheet: str | None = None
-    is_settings: bool = False
-    """Such a file is beside the data, and the options for the data are not about it."""
+    has_no_options: bool = False
+    """Whether it is a file that --encoding does not reach, such as a schema."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Batch:
                 raise RowError(self.first + error.row, error.problem) from None
             raise CasewiseError(f"{self.where(error.row)}: {error.problem}") from None
         except ColumnsError as error:
-            raise CasewiseError(f"{self.file}: {error}" if self.file else str(error)) from None
+            raise ColumnsError(f"{self.file}: {error}" if self.file else str(error)) from None
 
 
 @dataclass

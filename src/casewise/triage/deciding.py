@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from casewise.casebase.labels import Labels
 from casewise.casebase.teaching import Taught
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
@@ -33,16 +34,27 @@ class Verdict:
     note: str | None = None
     scope: str | None = None
     expires: str | None = None
+    overrules: int = 0
+    """The decision that the alert has, if it has one."""
+    newest: int | None = None
+    """Later alerts of the group are left open."""
 
 
 def _members(inbox: Inbox, said: Verdict) -> tuple[dict[str, Any], Array]:
     table = inbox.table()
     if (own := table.filter(id=said.alert)).is_empty():
         raise CasewiseError(f"There is no alert {said.alert}. It may have expired.")
-    if said.group is None:
+    if (decision := own["decision"][0]) != said.overrules:
+        problem = (
+            f"was {own['status'][0]} by decision {decision}" if decision else "was opened again"
+        )
+        raise CasewiseError(f"Alert {said.alert} {problem}. Look at it before you overrule that.")
+    group = Filter() if said.action == "mute" else said.group
+    if group is None:
         return own.row(0, named=True), np.array([said.alert])
-    like = said.group.on(table).filter(group=own["group"][0]).select("id").collect()
-    return own.row(0, named=True), np.union1d(like["id"].to_numpy(), [said.alert])
+    like = group.on(table).filter(group=own["group"][0]).select("id").collect()["id"].to_numpy()
+    like = like if said.newest is None or said.action == "mute" else like[like <= said.newest]
+    return own.row(0, named=True), np.union1d(like, [said.alert])
 
 
 def _lesson(inbox: Inbox, said: Verdict, ids: Array) -> dict[str, Any]:
@@ -71,7 +83,7 @@ def preview(inbox: Inbox, said: Verdict) -> dict[str, Any]:
     """Among very many open alerts, the other alerts that would change are counted on a sample."""
     ids = _members(inbox, said)[1]
     if said.action != "teach":
-        return {"alerts": len(ids)}
+        return {"alerts": len(ids), "newest": ids[-1]}
     lesson = _lesson(inbox, said, ids)
     waiting = inbox.table().select("id", "rule", "status", "kind").filter(status=OPEN)
     others = waiting.filter(
@@ -81,7 +93,7 @@ def preview(inbox: Inbox, said: Verdict) -> dict[str, Any]:
     frame = inbox.records(sample["id"].to_numpy()) if sample.height else None
     changed = cleared = 0
     with inbox.base.supposing(**lesson) as (taught, before, after):
-        if frame is not None:
+        if frame is not None and set(before.schema.names) <= set(frame.columns):
             frame, by_rule = before.schema.conform(frame), sample["rule"].is_not_null().to_numpy()
             old, new = (rejudged(state, frame, by_rule) for state in (before, after))
             is_quiet, was_quiet = (each["kind"].is_in([CLEAR, DOUBTFUL]) for each in (new, old))
@@ -90,7 +102,7 @@ def preview(inbox: Inbox, said: Verdict) -> dict[str, Any]:
             changed = round(
                 int(((old["verdict"] != new["verdict"]) | (is_quiet != was_quiet)).sum()) * scale
             )
-    counts = {"others_changed": changed, "others_cleared": cleared}
+    counts = {"newest": ids[-1], "others_changed": changed, "others_cleared": cleared}
     return (
         {"alerts": len(ids), "estimated": sample.height < others.height}
         | counts
@@ -100,21 +112,32 @@ def preview(inbox: Inbox, said: Verdict) -> dict[str, Any]:
 
 def decide(inbox: Inbox, said: Verdict, who: str) -> dict[str, Any]:
     """A correction is in the base before the decision is stored, so a crash between loses none."""
-    own, ids = _members(inbox, said)
-    decision, effect = Decision(0, time.time(), who, "dismissed", None, said.note, len(ids)), {}
-    if said.action == "teach":
-        taught = inbox.base.teach(**_lesson(inbox, said, ids), note=said.note, who=who)
-        status = "confirmed" if value_key(said.label) == value_key(own["verdict"]) else "corrected"
-        is_false_alarm = (
-            inbox.base.state.labels.means_normal(str(said.label)) and own["kind"] != DOUBTFUL
-        )
-        decision = decision._replace(
-            status="corrected" if is_false_alarm else status, label=said.label, change=taught.change
-        )
-        effect = _effect(inbox, taught)
-    elif said.action == "mute":
-        decision = decision._replace(status=MUTED, muted={name: own[name] for name in ALIKE})
-    return inbox.record(decision, ids)._asdict() | effect
+    with inbox.deciding:
+        own, ids = _members(inbox, said)
+        decision, effect = Decision(0, time.time(), who, "dismissed", None, said.note, len(ids)), {}
+        if said.action == "teach":
+            taught = inbox.base.teach(**_lesson(inbox, said, ids), note=said.note, who=who)
+            with inbox.base.keeper.reading() as state:
+                token = inbox.base.keeper.store.fingerprint(taught.change or 0)
+            status = "confirmed" if _agrees(state.labels, own, str(said.label)) else "corrected"
+            decision = decision._replace(
+                status=status, label=said.label, change=taught.change, token=token
+            )
+            effect = _effect(inbox, taught)
+        elif said.action == "mute":
+            # A mute is of the group, so an alert that is judged into another comes out of it.
+            decision, ids = (
+                decision._replace(status=MUTED, muted={n: own[n] for n in ALIKE}),
+                ids[:0],
+            )
+        return inbox.record(decision, ids)._asdict() | effect
+
+
+def _agrees(labels: Labels, alert: dict[str, Any], label: str) -> bool:
+    """An alert whose verdict is normal says only that it is some attack."""
+    if alert["kind"] not in (DOUBTFUL, CLEAR) and labels.means_normal(alert["verdict"] or ""):
+        return not labels.means_normal(label)
+    return value_key(label) == value_key(alert["verdict"])
 
 
 def undo(inbox: Inbox, number: int, who: str) -> Decision:

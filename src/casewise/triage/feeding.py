@@ -16,8 +16,6 @@ def follow(inbox: Inbox, log: Path, options: ReadOptions, stop: threading.Event)
     stream = inbox.base.stream()
     with inbox.lock, inbox.ledger.changing():
         place = Place(inbox.ledger.connection, log, stream)
-        if not place.is_of_this_log:
-            place.forget()
         position = place.resume()
     with closing(Tail(log, options, position)) as tail:
         for results in pieces(stream, tail, stop):

@@ -38,6 +38,7 @@ class Inbox:
         """Alerts are kept for `days` after they arrive, and `MOST_ALERTS` at a time."""
         self.base, self.days = base, days
         self.lock, self._judging = threading.RLock(), threading.Lock()
+        self.deciding = threading.Lock()
         self.ledger = Ledger(path, base.path)
         self._runs = [_grouped(run) for run in self.ledger.runs()]
         self._decisions = self.ledger.decisions()
@@ -46,7 +47,7 @@ class Inbox:
         self.version = time.time_ns() // 1000
         """It grows whenever `table` would change."""
         self._table: tuple[int, pl.DataFrame] | None = None
-        self._undone: tuple[int, set[int]] = 0, set()
+        self._followed: tuple[str, int, str | None] = "", 0, None
         self.expire()
 
     def close(self) -> None:
@@ -66,7 +67,7 @@ class Inbox:
                 summary = summaries.fixed(frame, rule).hstack(
                     summaries.judged(state, frame, found, by_rule[rows])
                 )
-                parts.append((_name_of(state), summary, storable(frame)))
+                parts.append((name_of(state), summary, storable(frame)))
         with self.lock:
             runs, seen = list(self._runs), Counter(self.seen)
             with self.ledger.changing():
@@ -114,16 +115,21 @@ class Inbox:
 
     def decisions(self) -> list[Decision]:
         """Oldest first. One that went with a correction is undone just when that is."""
-        if self._undone[0] != (revision := self.base.state.revision):
-            with self.base.keeper.reading():
-                undone = set(self.base.keeper.store.undone())
-            with self.lock:
-                self.version += undone != self._undone[1]
-                self._undone = revision, undone
-        undone = self._undone[1]
-        return [
-            d._replace(undone=d.change in undone) if d.change else d for d, _ in self._decisions
-        ]
+        if self._followed[0] != name_of(self.base.state):
+            with self.base.keeper.reading() as state, self.lock:
+                store, (_, revision, token) = self.base.keeper.store, self._followed
+                undone, is_same = store.undone(), token and store.fingerprint(revision) == token
+                for old in [each for each, _ in self._decisions if each.change]:
+                    is_lost = not is_same and store.fingerprint(old.change or 0) != old.token
+                    new = (
+                        old._replace(change=None)
+                        if is_lost
+                        else old._replace(undone=old.change in undone)
+                    )
+                    if new != old:
+                        self.record(new)
+                self._followed = name_of(state), state.revision, store.fingerprint(state.revision)
+        return [decision for decision, _ in self._decisions]
 
     def record(self, decision: Decision, ids: Array | None = None) -> Decision:
         """Store a decision on some alerts or, without `ids`, a change to a stored one."""
@@ -153,7 +159,7 @@ class Inbox:
         statuses, muted = [OPEN], []
         for decision, ids in self._decisions:
             statuses.append(decision.status)
-            if not (decision.change in self._undone[1] if decision.change else decision.undone):
+            if not decision.undone:
                 settled[ids[ids >= first] - first] = decision.id
                 muted += [decision] * bool(decision.muted)
         if muted:
@@ -184,12 +190,12 @@ class Inbox:
 
     def due(self) -> list[Run]:
         """The runs with unsettled alerts that the base has changed since judging, newest first."""
-        judge = _name_of(self.base.state)
+        judge = name_of(self.base.state)
         if not (stale := [run for run in self._runs if run.judge != judge]):
             return []
-        with self.lock:
-            unsettled = self.table()["status"].is_in([OPEN, CLEARED, MUTED]).to_numpy()
-            first = self.seen["kept"] - len(unsettled)
+        if (table := self.table()).is_empty():
+            return []
+        unsettled, first = table["status"].is_in([OPEN, CLEARED, MUTED]).to_numpy(), table["id"][0]
         stale = [run for run in reversed(stale) if run.first >= first]
         return [run for run in stale if unsettled[run.first - first : run.stop - first].any()]
 
@@ -204,7 +210,7 @@ class Inbox:
                     frame = state.schema.conform(self.records(np.arange(run.first, run.stop)))
                     judged = rejudged(state, frame, summary["rule"].is_not_null().to_numpy())
                     summary = summary.with_columns(judged)
-                self._replace(run, _grouped(run._replace(judge=_name_of(state), summary=summary)))
+                self._replace(run, _grouped(run._replace(judge=name_of(state), summary=summary)))
 
     def _replace(self, old: Run, new: Run) -> None:
         with self.lock:
@@ -228,5 +234,5 @@ def _grouped(run: Run) -> Run:
     return run._replace(summary=summary.with_columns(group=summaries.group_of(summary)))
 
 
-def _name_of(state: State) -> str:
+def name_of(state: State) -> str:
     return f"{state.snapshot} {state.revision} {state.valid_until}"

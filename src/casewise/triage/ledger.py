@@ -51,6 +51,8 @@ class Decision(NamedTuple):
     count: int  # type: ignore[assignment]
     change: int | None = None
     """The correction that went with it. If that is undone, so is this."""
+    token: str | None = None
+    """The change's, which tells it from one of the same number in a base that was built anew."""
     muted: dict[str, Any] | None = None
     """What the alerts of a muted group have in common."""
     undone: bool = False

@@ -9,6 +9,7 @@ import polars as pl
 
 from casewise.casebase.state import State
 from casewise.compiling import Array
+from casewise.errors import CasewiseError
 from casewise.retrieval.engine import Engine
 from casewise.retrieval.search import Queries, unpack
 from casewise.retrieval.tiers import Cases
@@ -41,13 +42,17 @@ def lessons(inbox: Inbox) -> pl.DataFrame:
     """Open alerts' `id`, `gain`, and about how many each `settles`, the best first."""
     state, table = inbox.base.state, inbox.table()
     waiting = table.select("id", "status", "distance", "confidence").filter(status=OPEN)
+    nothing = pl.DataFrame(schema={"id": pl.Int64, "gain": pl.Float64, "settles": pl.Int64})
     if waiting.is_empty() or not state.next_id:
-        return pl.DataFrame(schema={"id": pl.Int64, "gain": pl.Float64, "settles": pl.Int64})
+        return nothing
     distance = waiting["distance"].fill_null(0).to_numpy().astype(np.float64)
     doubt = 1 - waiting["confidence"].fill_null(0).to_numpy().astype(np.float64)
     rows = np.sort(np.random.default_rng(0).permutation(waiting.height)[:_RECORDS])
     ids = waiting["id"].to_numpy()[rows]
-    queries = state.queries(state.schema.conform(inbox.records(ids)))
+    try:
+        queries = state.queries(state.schema.conform(inbox.records(ids)))
+    except CasewiseError:  # The base was built anew, on other columns.
+        return nothing
     asked, gain, settles = worth(state, queries, distance[rows], doubt[rows] + _LEAST_DOUBT)
     settles = np.maximum(np.round(settles * waiting.height / len(rows)), 1).astype(np.int64)
     found = pl.DataFrame({"id": ids[asked], "gain": gain, "settles": settles})

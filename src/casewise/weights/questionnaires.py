@@ -95,7 +95,7 @@ def read_panel(
             raise CasewiseError(f"The authority for {path} must be above 0, not {override}.")
         unnamed = stem if stems.count(stem) == 1 and not batch else str(path)
         with (
-            batch or gather(scan(path, ReadOptions(header=True, is_settings=True)))
+            batch or gather(scan(path, ReadOptions(header=True, has_no_options=True)))
         ).locating() as frame:
             for row, (named, stated, label, case, scores) in enumerate(
                 _rows(str(path), frame, schema, labels, label_of)

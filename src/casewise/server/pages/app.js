@@ -42,10 +42,11 @@ function signIn() {
 }
 
 async function catchUp() {
-  if (!token.get()) return;
+  // What a dialog is about must stay as it is behind it.
+  if (!token.get() || document.querySelector("dialog[open]")) return;
   try {
     const [before, status] = [known.status, await get("status")];
-    if (before?.revision !== status.revision) known.base = await get("base");
+    if (before?.state !== status.state) known.base = await get("base");
     known.status = status;
     const doing = status.jobs.map((job) => job.step);
     if (status.judging) doing.push(`Judging ${count(status.judging, "alert")} again`);

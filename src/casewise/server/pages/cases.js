@@ -83,6 +83,6 @@ export function casesPage() {
     h("div.scroll", {}, h("div.fields", {}, inputs.map(([name, input]) => field(name, input, known.base.categories[name])))));
   return {
     content: h("div.split.narrow", {}, form, h("section.card.stack", {}, found, footer)),
-    refresh, keys: { "/": () => where.focus() }, watches: ["revision"],
+    refresh, keys: { "/": () => where.focus() }, watches: ["state"],
   };
 }

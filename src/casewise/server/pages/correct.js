@@ -2,6 +2,7 @@
 
 import { done, known, send } from "./api.js";
 import { count, debounced, dialog, field, fill, h, select, turns } from "./dom.js";
+import { title } from "./why.js";
 
 const EXPIRIES = [["", "Never"], ["1d", "In a day"], ["7d", "In a week"], ["30d", "In 30 days"], ["365d", "In a year"]];
 const TITLES = { dismiss: "Dismiss, and teach nothing", mute: "Mute this group, and keep counting it" };
@@ -21,7 +22,7 @@ function effect(found) {
   ];
 }
 
-export function decide(alert, intent, isGroup, filter) {
+export function decide(alert, intent, isGroup, filter, onsaved) {
   const { base } = known;
   const teaches = !(intent in TITLES);
   if (teaches && base.label === null) return;
@@ -31,16 +32,17 @@ export function decide(alert, intent, isGroup, filter) {
     required: true, autocomplete: "off", placeholder: "A known label, or a new name",
     value: { confirm: confirmed, normal: base.normal[0] }[intent] ?? "",
   });
-  const reach = select([["", "This alert"], ["group", "Its whole group"]], { value: isGroup || intent === "mute" ? "group" : "" });
+  const reach = select([["", `Alert ${alert.id}`], ["group", `Its group: ${[title(alert), alert.host, alert.trait].filter(Boolean).join(", ")}`]], { value: isGroup || intent === "mute" ? "group" : "" });
   const scope = h("input", { autocomplete: "off", placeholder: base.host ? "Normal: this host. Attacks: all" : "all" });
   const [note, expires, normal] = [h("input", { autocomplete: "off" }), select(EXPIRIES, {}), h("input", { type: "checkbox" })];
   const outcome = h("div.effect", { role: "status" });
   const asked = () => ({
     alert: alert.id, action: teaches ? "teach" : intent, group: reach.value ? filter : null, note: note.value || null,
+    overrules: alert.decision?.id ?? 0,
     ...(teaches && { label: label.value, scope: scope.value || null, expires: expires.value || null, normal: normal.checked }),
   });
   const turn = turns();
-  let [previewed, pending] = [null, null];
+  let [previewed, shown, pending] = [null, null, null];
   const key = () => JSON.stringify({ ...asked(), note: null });
 
   async function preview() {
@@ -51,7 +53,7 @@ export function decide(alert, intent, isGroup, filter) {
     fill(outcome, h("p.dim", {}, "Working out what it would change…"));
     try {
       const found = await send("decisions/preview", asked());
-      if (isLatest()) [previewed, outcome.harms] = [mine, found.attacks_changed > 0];
+      if (isLatest()) [previewed, shown] = [mine, found];
       if (isLatest()) fill(outcome, effect(found));
     } catch (error) {
       if (isLatest()) fill(outcome, h("p.error", {}, error.message));
@@ -67,8 +69,9 @@ export function decide(alert, intent, isGroup, filter) {
     const wasSeen = key() === previewed;
     await pending;
     await preview();
-    if (!wasSeen && outcome.harms) throw new Error("That changes known attacks. Save again if you mean it.");
-    const made = await send("decisions", asked());
+    if (!wasSeen && shown?.attacks_changed) throw new Error("That changes known attacks. Save again if you mean it.");
+    const made = await send("decisions", { ...asked(), newest: shown?.newest });
+    onsaved();
     done(`${count(made.count, "alert")} ${made.status}${made.label ? ` as ${made.label}` : ""}.`, `decisions/${made.id}/undo`);
   });
   (teaches && !label.value ? label : note).focus();

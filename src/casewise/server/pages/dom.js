@@ -83,7 +83,7 @@ export function dialog(title, content, action, submit) {
     main.disabled = false;
   };
   const footer = h("footer", {}, button(action ? "Cancel" : "Close", () => box.close()), main);
-  const box = h("dialog", { onclose: () => box.remove(), ariaLabel: title },
+  const box = h("dialog", { onclose: () => { box.remove(); dispatchEvent(new Event("changed")); }, ariaLabel: title },
     h("form", { onsubmit }, h("h2", {}, title), content, problem, footer));
   document.body.append(box);
   box.showModal();

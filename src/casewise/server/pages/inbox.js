@@ -87,7 +87,7 @@ export function inboxPage() {
     const focused = choices.contains(document.activeElement) && document.activeElement.name;
     const orders = Object.entries(ORDERS).filter(([key]) => key !== "hosts" || known.base.host);
     const kinds = Object.entries(KINDS).filter(([key]) => key !== "clear" && (key !== "rule" || known.base.active_rules) &&
-      (key !== "known" || known.base.can_alert));
+      (key !== "known" || known.base.normal.length) && (key === "rule" || known.base.cases));
     fill(choices, h("div.joined", {}, toggles(orders, (key) => key === view.order, (order) => narrow({ order }))),
       toggles(kinds.map(([key, text]) => [key, text, `chip ${key}`]), (key) => view.kind.includes(key), (key) =>
         narrow({ kind: view.kind.includes(key) ? view.kind.filter((each) => each !== key) : [...view.kind, key] })),
@@ -122,19 +122,19 @@ export function inboxPage() {
       h("div.row", {}, h("span.dim.grow", {}, `${count(found.alerts, "alert")} in ${count(found.total, isHosts ? "host" : "group")}`,
         !found.is_current && "; still ranking…"),
       found.total > PAGE && [turn("Previous", -PAGE, !view.offset), turn("Next", PAGE, view.offset + PAGE >= found.total)])]);
-    await choose(same >= 0 ? same : view.order === "teach" ? 0 : at, kept);
+    await choose(same >= 0 ? same : view.order === "teach" ? 0 : at, kept, same >= 0);
   }
 
   const open = () => view.order === "hosts" && rows[at] && narrow({ order: "rank", host: rows[at].host });
 
-  async function choose(place, kept) {
+  async function choose(place, kept, isSame) {
     const isMoved = place !== at;
     at = Math.max(0, Math.min(place, rows.length - 1));
     list.querySelectorAll(".item").forEach((item, each) => {
       item.ariaSelected = each === at;
       if (each === at && isMoved) item.scrollIntoView({ block: "nearest" });
     });
-    if (!kept) [member, alert] = [-1, null];
+    if (!kept) [member, alert] = [isSame ? Math.min(member, rows[at].alerts - 1) : -1, null];
     if (!rows.length) return explaining() && fill(detail, empty("Why", "An alert's evidence shows here."));
     await explain(kept);
   }
@@ -145,7 +145,7 @@ export function inboxPage() {
     const memberId = async () => (await get("alerts", { ...filter(), ...within, offset: Math.max(member, 0), limit: 1 })).rows[0]?.id;
     const id = kept?.id ?? (member < 0 && row.id !== undefined ? row.id : await memberId());
     const found = kept ?? (id === undefined ? null : await get(`alerts/${id}`));
-    if (!isLatest() || !found) return;
+    if (!isLatest() || !found || document.querySelector("dialog[open]")) return;
     if (JSON.stringify(found) + row.alerts === detail.shows && alert) return;
     [alert, detail.shows] = [found, JSON.stringify(found) + row.alerts];
     const key = (text, letter, more) => button([text, " ", h("kbd", {}, letter)], () => attempt(keys[letter]), more);
@@ -168,9 +168,10 @@ export function inboxPage() {
   };
   for (const [letter, intent] of Object.entries({ c: "confirm", n: "normal", r: "relabel", d: "dismiss", m: "mute" })) {
     for (const isGroup of [false, true]) {
-      keys[isGroup ? letter.toUpperCase() : letter] = () => alert && known.status.role === "analyst" && decide(alert, intent, isGroup, filter());
+      keys[isGroup ? letter.toUpperCase() : letter] = () => alert && known.status.role === "analyst" &&
+        decide(alert, intent, isGroup, filter(), () => (alert = null));
     }
   }
   chart.hidden = true;
-  return { content: [tools, chart, h("div.split", {}, list, detail)], refresh, keys, watches: ["version", "revision"] };
+  return { content: [tools, chart, h("div.split", {}, list, detail)], refresh, keys, watches: ["version", "state"] };
 }

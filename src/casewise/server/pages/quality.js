@@ -9,7 +9,7 @@ function plots(found) {
     h("img", { alt: name, src: `data:image/svg+xml,${encodeURIComponent(svg.replaceAll(found.ink, ink))}` }))));
 }
 
-const age = (found) => (found.revision === known.status.revision ? "" : ` The base has changed since (revision ${found.revision}).`);
+const age = (found) => (found.state === known.status.state ? "" : ` The base has changed since (revision ${found.revision}).`);
 
 function evaluation(found) {
   if (!found) return h("p.dim", {}, "Nothing is measured yet. Use the held-out cases or, better, a labelled file that the base has never seen.");
@@ -59,5 +59,5 @@ export function qualityPage() {
     ],
     card("History", changes),
   ];
-  return { content, refresh, watches: ["revision", "version"] };
+  return { content, refresh, watches: ["state", "version"] };
 }

@@ -127,5 +127,5 @@ export function weightsPage() {
     fill(content, heatMap(found), h("div.columns", {}, sliders(found, draft),
       h("div.stack", {}, hasLabels && learning(found, outcome), library(found, draft), hasLabels && experts(found))));
   }
-  return { content, refresh, watches: ["revision"] };
+  return { content, refresh, watches: ["state"] };
 }

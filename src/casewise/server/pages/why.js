@@ -63,7 +63,8 @@ export function why(alert, actions) {
     actions,
     found.rules.filter((near) => near.failed.length).slice(0, 3).map((near) =>
       h("p.dim", {}, `It nearly matches the rule ${near.rule.sid}, ${near.rule.message}, but for ${near.failed[0][0]}.`)),
-    found.precedents.length > 0 && comparison(found),
+    found.precedents.length ? comparison(found) :
+      table(["Field", "This record"], Object.entries(found.record).map(([name, value]) => h("tr", {}, h("td", {}, name), h("td", {}, shown(value))))),
     aside.length > 0 && h("p.dim", {}, "Not compared: ", aside.map((name) => `${name} ${shown(found.record[name])}`).join(" · ")),
   ];
 }
