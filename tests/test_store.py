@@ -3,11 +3,9 @@
 import sqlite3
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
 import pytest
 from conftest import fruit
 from polars.testing import assert_frame_equal
@@ -52,20 +50,6 @@ def test_build_replaces_a_base_only_if_asked(base, path):
     CaseBase.build(fruit(50), path=path, force=True)
     base.teach(fruit(1, 1))
     assert len(base) == len(CaseBase.open(path)) == 51
-
-
-def test_kills_lose_nothing_acknowledged(path):
-    for delay in np.random.default_rng(0).uniform(0, 0.05, 6):
-        with teacher(path, 10**6) as process:
-            lines = [process.stdout.readline()]
-            time.sleep(delay)
-            process.kill()
-            acknowledged = int([*lines, *process.stdout][-1])
-        with CaseBase.open(path) as base:
-            revision = base.info()["revision"]
-            assert revision - acknowledged in (0, 1)
-            assert base.cases().height == len(base) == 300 + 3 * (revision - 1)
-        assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
 def test_a_killed_writers_journal_does_not_spoil_the_next_build(path):

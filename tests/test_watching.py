@@ -1,12 +1,13 @@
 """Incidents, following, drift and EVE output."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import polars as pl
 import pytest
@@ -15,9 +16,11 @@ from polars.testing import assert_frame_equal
 from casewise import CaseBase, CasewiseError, read
 from casewise.casebase.incidents import incidents
 from casewise.progress import Notice
+from casewise.tables import ReadOptions
 from casewise.traffic import zeek
 from casewise.traffic.eve import community_id
 from casewise.traffic.simulation import simulate
+from casewise.traffic.tail import Position, Tail
 
 DAY = simulate({"web": 900, "dns": 700, "scan": 60, "tunnel": 40}, seed=1, day=1)
 LINES = zeek.as_log(DAY).splitlines(keepends=True)
@@ -196,3 +199,18 @@ def test_a_restart_finds_the_very_log_and_remembers_its_header(office, tmp_path,
     with pytest.warns(Notice, match="skipped"), following(office, log, output):
         wait_for(output, 1700)
     assert_as_one_batch(office, output)
+
+
+def test_a_log_rotated_twice_meanwhile_is_read_in_order(tmp_path):
+    log = tmp_path / "t.log"
+    log.write_text("1,1\n")
+    with closing(Tail(log, ReadOptions(), Position())) as tail:
+        assert tail.read() == b"1,1\n"
+    log.rename(tmp_path / "t.log.2")
+    for age, (name, text) in enumerate(
+        [("t.log.3", "0,0\n"), ("t.log.2", "1,1\n2,2\n"), ("t.log.1", "3,3\n"), ("t.log", "4,4\n")]
+    ):
+        (tmp_path / name).write_text(text)
+        os.utime(tmp_path / name, (age, age))
+    with closing(Tail(log, ReadOptions(), tail.position)) as tail:
+        assert b"".join(iter(tail.read, b"")) == b"2,2\n3,3\n4,4\n"

@@ -4,7 +4,7 @@ import numpy as np
 
 from casewise.compiling import Array
 
-LARGE, SAMPLE = 1_000_000, 500_000
+LARGE, SAMPLE = 600_000, 500_000
 """Beyond `LARGE` rows, weights are learned on about `SAMPLE` of them."""
 
 _FEWEST = 2000

@@ -28,6 +28,8 @@ class Boxes(NamedTuple):
     """[node, feature, lane]: a child's smallest coordinate or, in a leaf, the case's own."""
     high: Array
     """[inner node, feature, lane]"""
+    constants: Array
+    """[node, feature], padded to whole lanes: the value that all its cases share, or NaN."""
     gaps: Array
     """[feature]: whether any case lacks it."""
     depth: int
@@ -40,7 +42,7 @@ class Scales(NamedTuple):
     """[block, feature, lane]: a case's weight, or the smallest among a child's cases."""
     block_of: Array
     used: Array
-    """The features that have any weight."""
+    """A bit for each feature that has any weight, `LANES` to a number."""
 
 
 class Sharing(NamedTuple):
@@ -74,12 +76,16 @@ def _aligned(*shape: int) -> Array:
 def fill_boxes(tree: Tree, coordinates: Array) -> Boxes:
     low = _aligned(len(tree.members), coordinates.shape[1], LANES)
     high = _aligned(tree.inner, coordinates.shape[1], LANES)
-    _fill_boxes(tree.members, tree.order, coordinates, low, high)
-    return Boxes(tree.members, tree.order, low, high, (low[0] == MISSING).any(axis=1), tree.depth)
+    constants = _aligned(len(tree.members), -(-coordinates.shape[1] // LANES) * LANES)
+    _fill_boxes(tree.members, tree.order, coordinates, low, high, constants)
+    gaps = (low[0] == MISSING).any(axis=1)
+    return Boxes(tree.members, tree.order, low, high, constants, gaps, tree.depth)
 
 
 @kernel
-def _fill_boxes(members: Array, order: Array, coordinates: Array, low: Array, high: Array) -> None:
+def _fill_boxes(
+    members: Array, order: Array, coordinates: Array, low: Array, high: Array, constants: Array
+) -> None:
     for node in range(len(members) - 1, -1, -1):
         for lane in range(LANES):
             # Empty lanes repeat the first, so they never widen a box.
@@ -97,6 +103,12 @@ def _fill_boxes(members: Array, order: Array, coordinates: Array, low: Array, hi
                     least = min(least, low[member, j, other])
                     most = max(most, tops[member, j, other])
                 low[node, j, lane], high[node, j, lane] = least, most
+        tops = high if node < len(high) else low
+        for j in range(low.shape[1]):
+            value, is_shared = low[node, j, 0], True
+            for lane in range(LANES):
+                is_shared &= (low[node, j, lane] == value) & (tops[node, j, lane] == value)
+            constants[node, j] = value if is_shared else np.nan
 
 
 def in_units(weights: Array) -> Array:
@@ -135,7 +147,9 @@ def fill_scales(tree: Tree, sharing: Sharing, profiles: Array) -> Scales:
     units = in_units(profiles.take(tree.order, 1))
     blocks = _aligned(len(sharing.nodes), profiles.shape[1], LANES)
     _fill_scales(tree.members, sharing, units, blocks)
-    return Scales(blocks, sharing.block_of, np.flatnonzero(units.any(axis=0)))
+    used = np.flatnonzero(units.any(axis=0))
+    bits = np.bincount(used // LANES, 1 << used % LANES, -(-units.shape[1] // LANES))
+    return Scales(blocks, sharing.block_of, bits.astype(np.int64))
 
 
 @kernel

@@ -16,22 +16,26 @@ from casewise.similarity.deltas import (
     MAXIMUM,
     MEAN,
     MINIMUM,
+    PLAIN,
     NewWords,
     Packed,
     bent,
     delta,
     formula,
+    pair_delta,
 )
 from casewise.similarity.lanes import (
     LANES,
     add,
     extreme,
+    first_bit,
     lane_of,
     load,
     lowest,
     store,
     times,
     truncate,
+    unequal,
 )
 
 NOBODY = (UNIT << 32) | 0x7FFFFFFF
@@ -99,13 +103,17 @@ def search(
     path = np.empty(boxes.depth, np.int64)
     kinds = np.empty(len(boxes.order), np.int8)
     record = np.empty(len(boxes.order), np.float32)
+    # The values from which a node's constant is no distance away, so that it need not be read.
+    idle = np.full(boxes.constants.shape[1], np.nan, np.float32)
     for row in range(len(keys)):
         for j, feature in enumerate(boxes.order):
             record[j] = records[row, feature]
             kinds[j] = formula(measures, feature, record[j], boxes.gaps[j])
+            is_idle = kinds[j] == PLAIN or pair_delta(measures, feature, record[j], record[j]) == 0
+            idle[j] = record[j] if is_idle and measures.aggregate != MAXIMUM else np.nan
         _descend(
             boxes, scales, presence, cases, measures, limits, keys,
-            row, record, kinds, frames, path,
+            row, record, idle, kinds, frames, path,
         )  # fmt: skip
 
 
@@ -120,6 +128,7 @@ def _descend(
     keys: Array,
     row: int,
     record: Array,
+    idle: Array,
     kinds: Array,
     frames: Array,
     path: Array,
@@ -138,9 +147,13 @@ def _descend(
             path[depth] = opening
             sums = load(presence.handicap, opening)
             if opening < inner:
-                sums = _measure(boxes, scales, measures, record, kinds, opening, sums, limit, True)
+                sums = _measure(
+                    boxes, scales, measures, record, idle, kinds, opening, sums, limit, True
+                )
             else:
-                sums = _measure(boxes, scales, measures, record, kinds, opening, sums, limit, False)
+                sums = _measure(
+                    boxes, scales, measures, record, idle, kinds, opening, sums, limit, False
+                )
             store(frames, depth, sums)
             opening = -1
         distances = load(frames, depth)
@@ -183,6 +196,7 @@ def _measure(
     scales: Scales,
     measures: Packed,
     record: Array,
+    idle: Array,
     kinds: Array,
     node: int,
     total: Any,
@@ -192,19 +206,26 @@ def _measure(
     """Join the distances to a node's members to `total`, giving up once all pass `limit`."""
     width, how, handicap = len(record), measures.aggregate, total
     cell, scale = node * width, scales.block_of[node] * width
-    for count, j in enumerate(scales.used):
-        low = load(boxes.low, cell + j)
-        high = load(boxes.high, cell + j) if is_box else low
-        gap = delta(measures, boxes.order[j], kinds[j], record[j], low, high, is_box)
-        if how == MEAN:
-            total = add(total, truncate(times(gap, load(scales.blocks, scale + j))))
-        elif how < MINIMUM:
-            total = add(total, truncate(times(bent(how, gap), load(scales.blocks, scale + j))))
-        else:
-            own = add(handicap, truncate(times(gap, UNIT)))
-            total = extreme(total, own, how == MINIMUM or count == 0)
-        if count & 7 == 7 and how != MAXIMUM and lowest(total) > limit:
-            break
+    count, groups = 0, len(scales.used)
+    for group in range(groups):
+        telling = scales.used[group] & unequal(
+            load(boxes.constants, node * groups + group), load(idle, group)
+        )
+        while telling:
+            j, telling = group * LANES + first_bit(telling), telling & (telling - 1)
+            low = load(boxes.low, cell + j)
+            high = load(boxes.high, cell + j) if is_box else low
+            gap = delta(measures, boxes.order[j], kinds[j], record[j], low, high, is_box)
+            if how == MEAN:
+                total = add(total, truncate(times(gap, load(scales.blocks, scale + j))))
+            elif how < MINIMUM:
+                total = add(total, truncate(times(bent(how, gap), load(scales.blocks, scale + j))))
+            else:
+                own = add(handicap, truncate(times(gap, UNIT)))
+                total = extreme(total, own, how == MINIMUM or count == 0)
+            count += 1
+            if count & 7 == 0 and how != MAXIMUM and lowest(total) > limit:
+                return total
     return total
 
 

@@ -12,7 +12,7 @@ from casewise.compiling import Array, kernel
 from casewise.similarity.deltas import MISSING, Packed, pair_delta
 from casewise.similarity.lanes import LANES
 
-_SAMPLE = 48
+_SAMPLE, _PACKED = 48, 32
 _MOST_LABEL_SPLITS = 64
 
 
@@ -65,6 +65,8 @@ def _divide(
     while node < len(nodes):
         start, stop, _, _, depth = nodes[node]
         edges[0], edges[1], parts = start, stop, 1
+        # A part that fits in one node of leaves is left whole, so that such nodes are well filled.
+        enough = LANES * LANES if stop - start > LANES * LANES else LANES
         while parts < LANES:
             widest, priority = -1, 0
             for part in range(parts):
@@ -72,7 +74,7 @@ def _divide(
                 mixed = (
                     size > 1 and groups[order[edges[part]]] != groups[order[edges[part + 1] - 1]]
                 )
-                if size > LANES and size + mixed * len(order) > priority:
+                if size > (LANES if mixed else enough) and size + mixed * len(order) > priority:
                     widest, priority = part, size + mixed * len(order)
             if widest < 0:
                 break
@@ -140,4 +142,17 @@ def _split(
             scratch[i - cut] = run[i]
     for i in range(cut, count):
         run[i] = scratch[i - cut]
-    return cut if 0 < cut < count else -(-half // LANES) * LANES
+    if not 0 < cut < count:
+        return -(-half // LANES) * LANES
+    leaves = -(-count // LANES)
+    if leaves > _PACKED or -(-cut // LANES) - (-(count - cut) // LANES) == leaves:
+        return cut
+    # Move the cut just so far that it costs no further leaf.
+    keys = np.empty(count, np.float32)
+    for i in range(count):
+        scratch[i], keys[i] = run[i], coordinates[run[i], feature]
+    for i, at in enumerate(np.argsort(keys, kind="mergesort")):
+        run[i] = scratch[at]
+    down, spare = cut // LANES * LANES, leaves * LANES - count
+    up = down + LANES - spare
+    return up if down == 0 or (up - cut < cut - down and up < count) else down

@@ -213,6 +213,22 @@ def lane_of(_: Any, lanes: Any, value: Any) -> Any:
     return types.int64(lanes, types.int32), generate
 
 
+@intrinsic
+def unequal(_: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane in which two float vectors differ. NaN differs from everything."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", *values)
+        return builder.zext(builder.bitcast(differs, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(left, right), generate
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
+
+
 def _entries(context: Any, builder: Any, table: Any, indices: Any) -> Any:
     """table[indices], for bytes. AVX2 has one instruction for it, which LLVM does not find."""
     if "+avx2" in context.codegen().magic_tuple()[2].split(","):

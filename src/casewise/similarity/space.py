@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from casewise.compiling import Array, inlined, kernel
+from casewise.compiling import Array, in_threads, inlined, kernel
 from casewise.measures.kinds import Curve, NumberMeasure
 from casewise.similarity.deltas import MEAN, MISSING, Measures, pack
 from casewise.similarity.features import CATEGORY, FIRST_UNSEEN, Feature
@@ -117,18 +117,22 @@ class Space:
 
     def encode(self, values: Array) -> Array:
         """Coordinates [record, feature] for values [feature, record]."""
-        return _encode(np.ascontiguousarray(values), self._packed)
+        values, packed, count = np.ascontiguousarray(values), self._packed, values.shape[1]
+        coordinates = np.empty((count, len(values)), np.float32)
+        starts = range(0, count, step := max(4096, count // 16))
+        in_threads(
+            lambda at: _encode(values, packed, at, min(at + step, count), coordinates), starts
+        )
+        return coordinates
 
 
 @kernel
-def _encode(values: Array, packed: _Packed) -> Array:
-    width, count = values.shape
-    coordinates = np.empty((count, width), np.float32)
-    for first in range(0, count, 256):
-        for j in range(width):
+def _encode(values: Array, packed: _Packed, begin: int, end: int, coordinates: Array) -> None:
+    for first in range(begin, end, 256):
+        for j in range(len(values)):
             start, stop = packed.starts[j], packed.starts[j + 1]
             previous, position = np.nan, 0.0
-            for row in range(first, min(first + 256, count)):
+            for row in range(first, min(first + 256, end)):
                 value = values[j, row]
                 if value != previous:
                     previous = value
@@ -140,7 +144,6 @@ def _encode(values: Array, packed: _Packed) -> Array:
                         known = value < stop - start
                         position = packed.positions[start + int(value)] if known else value
                 coordinates[row, j] = position
-    return coordinates
 
 
 @inlined

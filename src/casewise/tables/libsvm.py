@@ -57,4 +57,5 @@ def _labels(tokens: pl.DataFrame, count: int) -> pl.Series:
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
         return text
-    return numbers.cast(pl.Int64) if (numbers % 1 == 0).all() else numbers
+    are_whole = ((numbers % 1 == 0) & (numbers.abs() <= 2**53)).all()
+    return numbers.cast(pl.Int64) if are_whole else numbers

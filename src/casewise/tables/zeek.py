@@ -1,12 +1,13 @@
 """Zeek's tab-separated logs, with their own column names."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from casewise.errors import CasewiseError
+from casewise.errors import CasewiseError, quoted
 from casewise.tables.delimited import parse
 from casewise.tables.source import Batch, Source
 from casewise.tables.values import Typist
@@ -29,6 +30,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Batch]:
     names, kinds = _declared(source, "fields"), _declared(source, "types")
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise CasewiseError(f"{source.name} names {quoted(name)} twice in its #fields line.")
     schema = {name: _TYPES.get(kind, pl.String()) for name, kind in zip(names, kinds, strict=False)}
     # IoT-23 adds its label fields with spaces.
     has_spaces = any(

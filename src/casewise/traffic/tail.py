@@ -2,8 +2,10 @@
 
 import io
 import os
+import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -35,6 +37,10 @@ class Position(NamedTuple):
     """The last one seen. A writer whose log is emptied under it does not repeat its header."""
 
 
+def _shape(path: Path) -> str:
+    return re.sub(r"\d+", "0", path.name)
+
+
 class Tail:
     def __init__(self, path: Path, options: ReadOptions, position: Position) -> None:
         self.path, self.position, self._options = path, position, options
@@ -46,8 +52,8 @@ class Tail:
         if self._file is None:
             self._open()
 
-    def _open(self) -> None:
-        self._file = self.path.open("rb", buffering=0)
+    def _open(self, path: Path | None = None) -> None:
+        self._file = (path or self.path).open("rb", buffering=0)
         self.position = Position(os.fstat(self._file.fileno()).st_ino, header=self.position.header)
 
     def close(self) -> None:
@@ -103,13 +109,36 @@ class Tail:
         if not offset and data.startswith(_BINARY):
             raise CasewiseError(f"{self.path} cannot be followed. That needs plain lines of text.")
         if not (lines := data[: data.rfind(b"\n") + 1] or data * is_rotated) and is_rotated:
-            self.close()
+            self._move_on()
             return self.read()
         offset += len(lines)
         if lines and offset - len(lines) < _HEADER_BYTES:
             header = self._header().decode("latin-1") or header
         self.position = Position(inode, offset, self._checksum(self._file, offset), header)
         return lines
+
+    def _move_on(self) -> None:
+        """To the next rotated file, if the log was rotated again meanwhile, or else to the log."""
+        assert self._file is not None
+        done = os.fstat(self._file.fileno())
+        self.close()
+        with suppress(OSError):
+            found = {path: path.stat() for path in self.path.parent.iterdir() if path.is_file()}
+            shapes = {_shape(path) for path, facts in found.items() if facts.st_ino == done.st_ino}
+            live = self.path.stat().st_ino
+            later = [
+                path
+                for path, facts in found.items()
+                if _shape(path) in shapes
+                and facts.st_mtime_ns > done.st_mtime_ns
+                and facts.st_ino != live
+            ]
+            # Another log's files, such as eth2.log beside eth1.log, are none of its rotations.
+            later = [
+                path for path in later if re.match(rf"{re.escape(self.path.stem)}[-._]", path.name)
+            ]
+            if later:
+                self._open(min(later, key=lambda path: found[path].st_mtime_ns))
 
     def _header(self) -> bytes:
         """What the start of the file says about all its lines."""
