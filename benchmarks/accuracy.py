@@ -34,14 +34,13 @@ def calibration_error(confidence, right, bins=15):
 
 def measure(name):
     frame, labels = tables.load(name)
-    truth, confidence, seconds = [], [], []
+    truth, confidence = [], []
     verdicts = {method: [] for method in ["casewise", *PEERS]}
     for train, test in splits(labels):
-        model, took = timed(lambda rows=train: CaseClassifier().fit(frame[rows], labels[rows]))
+        model = CaseClassifier().fit(frame[train], labels[train])
         verdicts["casewise"].extend(model.predict(frame[test]))
         confidence.extend(model.predict_proba(frame[test]).max(axis=1))
         truth.extend(labels[test])
-        seconds.append(took)
         blank = np.zeros(len(train))
         schema, values = infer(frame[train], None, blank, blank + 1, use=frame.columns)
         peers = baselines(schema.features, len(train))
@@ -55,9 +54,8 @@ def measure(name):
         "rows": frame.height,
         "columns": frame.width,
         **{method: hits.mean() for method, hits in right.items()},
-        **{f"F1 {m}": f1_score(truth, given, average="macro") for m, given in verdicts.items()},
+        **{f"F1 {m}": f1_score(truth, verdicts[m], average="macro") for m in list(verdicts)[:3]},
         "calibration error": calibration_error(np.array(confidence), right["casewise"]),
-        "seconds": np.mean(seconds),
     }
 
 
@@ -86,14 +84,15 @@ def main(*names):
     groups = {"used in tuning": tuning, "set aside": tables.SET_ASIDE}
     if names:
         groups = {"chosen": tuning if names == ("tuning",) else names}
+    ratios = []
     for title, group in groups.items():
         results = pl.DataFrame(list(map(measure, group)))
         means = results.drop("table", "rows", "columns").mean().with_columns(table=pl.lit("mean"))
         print(f"Tables {title}:\n")
         table(results.columns, pl.concat([results, means], how="diagonal").rows())
-        ratio = (1 - results["casewise"]) / (1 - results["k-NN"])
-        overall = (1 - results["casewise"].mean()) / (1 - results["k-NN"].mean())
-        print(f"Errors beside k-NN's: {overall:.2f} of the mean, {ratio.mean():.2f} on average.\n")
+        errors = 1 - results["casewise", *PEERS].mean().to_numpy()[0]
+        ratios.append((f"Tables {title}", *errors[0] / errors[1:]))
+    table(["casewise's errors, as a share of those of", *PEERS], ratios)
     if not names:
         table(["Awkward table", "Accuracy", "Seconds to fit"], awkward())
 

@@ -1,15 +1,11 @@
 """The server: python benchmarks/console.py [http | pages | questions]"""
 
-import http.client
 import io
 import json
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +20,7 @@ from common import (
     ctu13,
     families_of,
     many_flows,
+    serving,
     table,
     timed,
 )
@@ -31,33 +28,6 @@ from common import (
 import casewise
 from casewise import CaseBase
 from casewise.triage import Inbox, deciding, questions, views
-
-
-@contextmanager
-def serving(path):
-    call = [sys.executable, "-m", "casewise", "serve", path, "--port", "0"]
-    with subprocess.Popen(call, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            server.stdout.readline()
-            port, token = re.search(r":(\d+)/#token=(\S+)", server.stdout.readline()).groups()
-            connection = http.client.HTTPConnection("127.0.0.1", int(port))
-
-            def ask(route, body=None):
-                headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-                if time.monotonic() > ask.last + 4:  # The server drops an idle connection.
-                    connection.close()
-                connection.request(
-                    "GET" if body is None else "POST", f"/api/{route}", body, headers
-                )
-                response = connection.getresponse()
-                content, ask.last = response.read(), time.monotonic()
-                assert response.status < 300, content
-                return content
-
-            ask.last, ask.link = 0, f"http://127.0.0.1:{port}/#token={token}"
-            yield ask
-        finally:
-            server.terminate()
 
 
 def over_http(folder):

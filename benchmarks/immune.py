@@ -56,7 +56,7 @@ def main(runs=50):
             table([title, *header], experiment(*data, is_sorted, int(runs)))
     rows, truth, _ = sets["KDD99, 10,000 rows"]
     seconds = timed(lambda: SIDCA().fit(rows, truth).predict(rows))[1]
-    print(f"SIDCA on all {len(truth):,} KDD99 rows, fitted and scored: {seconds:.1f} s")
+    table(["Fitted and scored", "Seconds"], [(f"SIDCA, all {len(truth):,} KDD99 rows", seconds)])
 
 
 if __name__ == "__main__":

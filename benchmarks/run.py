@@ -38,20 +38,22 @@ def refreshed(section, printed):
 
 
 def main(*wanted):
+    failed = []
     for command in COMMAND.findall(PAGE.read_text()):
         script, *arguments = command.split()
         if wanted and Path(script).stem not in [Path(name).stem for name in wanted]:
             continue
         print(f"Running {command}", flush=True)
         call = [sys.executable, f"benchmarks/{script}", *arguments]
-        printed = subprocess.run(
-            call, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True
-        ).stdout
+        done = subprocess.run(call, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+        failed += [command] * bool(done.returncode)
         page = PAGE.read_text()
         start = page.index(f"`python benchmarks/{command}`")
         after = re.compile(f"{COMMAND.pattern}|\n## ").search(page, start + 1)
         stop = after.start() if after else len(page)
-        PAGE.write_text(page[:start] + refreshed(page[start:stop], printed) + page[stop:])
+        PAGE.write_text(page[:start] + refreshed(page[start:stop], done.stdout) + page[stop:])
+    if failed:
+        sys.exit(f"These failed, and their tables may be stale: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

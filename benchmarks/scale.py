@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 from common import (
     BOTNET,
+    DOCS,
     FAMILIES,
     NSL_TEST,
     NSL_TRAIN,
@@ -29,7 +30,6 @@ from casewise import CaseBase
 from casewise.tables import write
 from casewise.traffic import flows, zeek
 
-PLOT = Path(__file__).parents[1] / "docs/scale.png"
 SIZES = (10_000, 125_000, 1_000_000, 3_000_000, 10_000_000)
 OPENING = """
 import sys, time; start = time.perf_counter()
@@ -70,7 +70,7 @@ def sizes(folder, most=SIZES[-1]):
         axes.set_ylim(bottom=None if at < 3 else 0)
         axes.title.set_size(10)
         axes.grid(alpha=0.3)
-    figure.savefig(PLOT)
+    figure.savefig(DOCS / "scale.png")
 
 
 def corrections(folder, count=100_000):

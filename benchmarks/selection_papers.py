@@ -1,4 +1,4 @@
-"""The two papers on selection: python benchmarks/selection_papers.py bayes|svm [PLOT.png]
+"""The two papers on selection: python benchmarks/selection_papers.py bayes|svm
 
 bayes: Wang and Dai's ranking and kernel-Bayes wrapper, on Ionosphere.
 svm: a thesis's searches with an SVM wrapper, on KDD Cup 99; and what `cases` keeps of NSL-KDD.
@@ -7,7 +7,7 @@ svm: a thesis's searches with an SVM wrapper, on KDD Cup 99; and what `cases` ke
 import sys
 
 import numpy as np
-from common import DATA, FAMILIES, NSL_TRAIN, banner, families_of, table, timed
+from common import DATA, DOCS, FAMILIES, NSL_TRAIN, banner, families_of, table, timed
 from matplotlib.figure import Figure
 from sklearn.model_selection import RepeatedStratifiedKFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -123,11 +123,11 @@ def nsl_kdd():
         yield name, f"{min(sizes)} to {max(sizes)}", f"{np.mean(scores):.4f}"
 
 
-def main(paper, plot=None):
+def main(paper):
     banner("scikit-learn")
     figure = Figure((10, 4), 100, layout="constrained")
     {"bayes": bayes, "svm": svm}[paper](figure)
-    figure.savefig(plot or f"selection-{paper}.png")
+    figure.savefig(DOCS / f"selection-{paper}.png")
 
 
 if __name__ == "__main__":

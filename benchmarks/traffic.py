@@ -144,18 +144,8 @@ def latency(folder, second):
     head, *lines = zeek.as_log(second.select(list(flows.SCHEMA))[:70_040]).rsplit("\n", 41)
     log, output, delays = folder / "live.log", folder / "live.csv", []
     log.write_text(f"{head}\n")
-    call = [
-        sys.executable,
-        "-m",
-        "casewise",
-        "detect",
-        folder / "ctu.cases",
-        log,
-        "--follow",
-        "-o",
-        output,
-    ]
-    with subprocess.Popen(call) as follower:
+    arguments = ["detect", folder / "ctu.cases", log, "--follow", "-o", output]
+    with subprocess.Popen([sys.executable, "-m", "casewise", *arguments]) as follower:
         while not output.exists() or output.read_bytes().count(b"\n") <= 70_000:
             time.sleep(0.5)
         for line in lines[:-1]:
@@ -167,10 +157,8 @@ def latency(folder, second):
                 time.sleep(0.002)
             delays.append(time.perf_counter() - start)
         follower.terminate()
-    print(
-        f"Following: median {statistics.median(delays):.2f} s from line to result, "
-        f"worst {max(delays):.2f} s."
-    )
+    header = ["From a line to its result", "Median seconds", "Worst of 40"]
+    table(header, [("`detect --follow`", statistics.median(delays), max(delays))])
 
 
 def main(*parts):

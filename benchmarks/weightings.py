@@ -1,4 +1,4 @@
-"""The comparison of Huang et al. (2011): python benchmarks/weightings.py [PLOT.png]
+"""The comparison of Huang et al. (2011): python benchmarks/weightings.py
 
 Fixed, subjective, objective, composite and learned weights as a KDD Cup 99 case base grows, beside
 J48 and Ridor if Weka is installed. The questionnaire is model-labelled: a language model scored it
@@ -8,14 +8,13 @@ three times, from the features' definitions alone. No person's expertise is in i
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import DATA, FAMILIES, banner, families_of, table
+from common import DATA, DOCS, FAMILIES, banner, families_of, table
 from matplotlib.figure import Figure
 
 import casewise
@@ -85,7 +84,7 @@ def measure():
     return {key: np.array(runs) for key, runs in results.items()}
 
 
-def main(plot="weightings.png"):
+def main():
     banner()
     if not WEKA.exists():
         print(f"J48 and Ridor are left out, as there is no {WEKA}.\n")
@@ -113,8 +112,8 @@ def main(plot="weightings.png"):
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
-    figure.savefig(plot)
+    figure.savefig(DOCS / "weightings.png")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,9 +1,9 @@
+import io
 import os
 import shutil
-import subprocess
-import sys
 import threading
 import time
+import warnings
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 import uvicorn
 
-from casewise import CaseBase
+from casewise import CaseBase, cli
 from casewise.server import app
 from casewise.server.desk import Desk
 from casewise.server.tokens import Tokens
@@ -124,16 +124,19 @@ def next_day():
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch, capfd):
     """Run the command in `tmp_path`, and give its output or, if it must fail, its message."""
 
-    def command(*arguments, fails=False, stdin=None):
-        call = [sys.executable, "-m", "casewise", *map(str, arguments)]
-        done = subprocess.run(
-            call, cwd=tmp_path, input=stdin, capture_output=True, encoding="utf-8"
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert bool(done.returncode) == fails, done.stderr
-        return done.stderr if fails else done.stdout
+    def command(*arguments, fails=False, stdin=""):
+        with monkeypatch.context() as patch, warnings.catch_warnings():
+            patch.chdir(tmp_path)
+            patch.setattr("sys.argv", ["casewise", *map(str, arguments)])
+            patch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+            capfd.readouterr()
+            with pytest.raises(SystemExit) as stop:
+                cli.main()
+        output, errors = capfd.readouterr()
+        assert bool(stop.value.code) == fails, (errors, stop.value.code)
+        return f"{errors}{stop.value.code}\n" if fails else output
 
     return command

@@ -177,10 +177,11 @@ def test_a_read_only_folder_and_install_can_be_read_from(path, tmp_path):
         ),
         ([b'{"a":' * 2_000_000, b"1", b"}" * 2_000_000, b"\n"], "nesting"),
         ([b"1 999999999:1\n"], "100,000"),
+        ([b"PAR1\x15", *[b"\0" * (1 << 24)] * 200], "500 times"),
     ],
 )
 def test_limits_hold_under_a_memory_cap(parts, message, tmp_path):
-    packed = {part: gzip.compress(part, 1) for part in set(parts)}
+    packed = {part: gzip.compress(part) for part in set(parts)}
     (tmp_path / "t.gz").write_bytes(b"".join(map(packed.get, parts)))
     few = dict.fromkeys(["POLARS_MAX_THREADS", "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "2")
     assert message in limited(["flows", "t.gz"], tmp_path, environment=few, DATA=2 << 30).stderr

@@ -13,7 +13,7 @@ from sklearn.datasets import make_classification
 from sklearn.model_selection import ShuffleSplit, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from casewise import CaseBase, CasewiseError, read, selection
@@ -29,6 +29,7 @@ from casewise.selection import (
 )
 from casewise.selection.problem import Problem
 from casewise.selection.race import Race
+from casewise.selection.svms import _newton
 from casewise.similarity.features import Feature
 
 X, Y = make_classification(150, 7, n_informative=4, random_state=0)
@@ -268,3 +269,12 @@ def test_the_command_gives_an_honest_score(run, tmp_path):
     assert found["search_score"] > 0.75 > 0.65 > found["nested_score"] and found["folds"] == 5
     assert read(tmp_path / "few.csv").columns == [*found["features"], "id", "label"]
     assert (tmp_path / "path.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_newton_finds_what_liblinear_does(seed):
+    random = np.random.default_rng(seed)
+    table = np.exp(-((random.normal(size=(400, 1)) - random.normal(size=12)) ** 2))
+    sign = np.sign(table[:, 0] - table[:, 1] + random.normal(0, seed / 10, 400))
+    oracle = LinearSVC(C=10, dual=False, fit_intercept=False, tol=1e-10).fit(table, sign)
+    assert _newton(table, table.T @ table, sign, 10) == pytest.approx(oracle.coef_[0], abs=0.01)

@@ -27,19 +27,6 @@ LINES = zeek.as_log(DAY).splitlines(keepends=True)
 HEAD, LINES = "".join(LINES[:4]), LINES[4:]
 
 
-@pytest.fixture(scope="module")
-def _office_file(flows, tmp_path_factory):
-    path = tmp_path_factory.mktemp("office") / "office.cases"
-    CaseBase.build(flows, path=path).close()
-    return path
-
-
-@pytest.fixture
-def office(_office_file, tmp_path):
-    with CaseBase.open(shutil.copy(_office_file, tmp_path)) as base:
-        yield base
-
-
 def test_incidents_put_known_attacks_first_and_never_hide_one(office):
     judged = office.detect(
         simulate({"web": 900, "dns": 700, "guessing": 50}, seed=2), all_columns=True

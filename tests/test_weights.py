@@ -193,3 +193,8 @@ def test_the_heat_map_shows_labels_as_text(base, tmp_path):
     base.teach(NEW[0], "$\\oops{$")
     base.weights.plot(tmp_path / "map.svg")
     assert all(name in (tmp_path / "map.svg").read_text() for name in ("colour", "$\\oops{$"))
+
+
+def test_a_methods_name_means_the_same_however_it_is_typed(base):
+    base.weights.learn(" Pull_Push", force=True)
+    assert base.info()["weights"] == "auto" and "pull-push" in base.log()["summary"][-1]

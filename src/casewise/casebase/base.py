@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import EllipsisType
@@ -14,6 +13,7 @@ import polars as pl
 from casewise.casebase import (
     building,
     bulk,
+    correcting,
     description,
     drift,
     editing,
@@ -22,7 +22,6 @@ from casewise.casebase import (
     finding,
     following,
     history,
-    image,
     incidents,
     listing,
     pruning,
@@ -34,7 +33,7 @@ from casewise.casebase import (
     teaching,
     verdicts,
 )
-from casewise.casebase.database import Database, drafting, refuse_to_overwrite
+from casewise.casebase.database import drafting
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.labels import Families, FamilySource
 from casewise.casebase.state import State
@@ -42,7 +41,6 @@ from casewise.casebase.store import Change, Store
 from casewise.casebase.stream import Stream
 from casewise.casebase.understanding import Recipe
 from casewise.casebase.weighing import Weighing
-from casewise.errors import counted
 from casewise.similarity.declaration import Declaration, SchemaSource
 from casewise.tables import ReadOptions, Records, as_batches, write
 from casewise.tables.frames import stack
@@ -133,23 +131,9 @@ class CaseBase:
             declared=Declaration.of(schema),
         )
         batches = as_batches(table)
-        return cls._made(
-            path, force, lambda new: bulk.build(Store(new), batches, recipe, note, who)
+        return cls(
+            Keeper.made(path, force, lambda new: bulk.build(Store(new), batches, recipe, note, who))
         )
-
-    @classmethod
-    def _made(cls, path: Location | None, force: bool, fill: Callable[[Database], State]) -> Self:
-        if path is None:
-            state = fill(database := Database(None))
-            return cls(Keeper(database, state))
-        if not force:
-            refuse_to_overwrite(path)
-        with drafting(path, force) as draft:
-            state = fill(draft)
-        keeper = Keeper(Database(Path(path).expanduser().absolute(), str(path)), state)
-        with keeper.reading() as state:
-            image.keep(keeper.store, state)
-        return cls(keeper)
 
     @classmethod
     def restore(
@@ -162,17 +146,21 @@ class CaseBase:
         who: str | None = None,
     ) -> Self:
         """The base that `export` wrote to an XML file, with its ids and weights but no history."""
-        return cls._made(path, force, lambda database: exchange.restore(xml, database, note, who))
+        return cls(
+            Keeper.made(path, force, lambda database: exchange.restore(xml, database, note, who))
+        )
 
     @classmethod
     def for_rules(cls) -> Self:
         """A base in memory with no cases, to import rules into and `save`."""
         empty = rulebook.without_cases(), (), None, None
-        return cls._made(None, False, lambda database: building.write(Store(database), *empty))
+        return cls(
+            Keeper.made(None, False, lambda database: building.write(Store(database), *empty))
+        )
 
     @classmethod
     def open(cls, path: Location) -> Self:
-        return cls(Keeper(Database(Path(path).expanduser().absolute(), str(path))))
+        return cls(Keeper.at(path))
 
     def save(self, path: Location, *, force: bool = False) -> None:
         """Copy the base, with its history, to a new file."""
@@ -316,48 +304,22 @@ class CaseBase:
         normal: bool = False,
         dry_run: bool = False,
         who: str | None = None,
-    ) -> teaching.Taught:
+    ) -> correcting.Taught:
         """Add records as cases with `label`, or with those in their label column.
 
         It is on disk when this returns. `scope`, such as "host=10.0.0.0/24,port=22", limits the
         records that they apply to. A normal record that has a source host applies to that host
         alone unless a scope is given; "all" is the widest. `normal` makes a new label a normal one.
         """
+        wish = label, normal, scope, expires
         if dry_run:
-            with self.supposing(records, label, scope, expires, normal) as (taught, _, _):
+            with correcting.supposing(self.keeper, records, *wish) as (taught, _, _):
                 return taught
-        store = self.keeper.store
-        with self.keeper.writing() as states:
-            before = states[0]
-            frame = self.stream().prepared(before, records)
-            lesson = teaching.prepare(before, frame, label, normal, scope, expires)
-            states.append(teaching.commit(store, before, lesson, note, who))
-            return teaching.report(store, before, states[-1], lesson, saved=True)
-
-    @contextmanager
-    def supposing(
-        self, records: Records, label: object, scope: str | None, expires: Any, normal: bool
-    ) -> Iterator[tuple[teaching.Taught, State, State]]:
-        """A dry run, with the states before and after. Like `state`, it may change."""
-        with self.keeper.reading() as before:
-            frame = self.stream().prepared(before, records)
-            lesson = teaching.prepare(before, frame, label, normal, scope, expires)
-            after = lesson.applied_to(before)
-            yield teaching.report(self.keeper.store, before, after, lesson, False), before, after
+        return correcting.teach(self.keeper, records, *wish, note, who)
 
     def add(self, records: Records, note: str | None = None, *, who: str | None = None) -> range:
         """Add records as ordinary cases, which overrule nothing, and give their ids."""
-        store = self.keeper.store
-        with self.keeper.writing() as states:
-            new = teaching.Lesson.of(states[0], self.stream().prepared(states[0], records))
-            change = store.log("add", f"Added {counted(new.frame.height, 'case')}", note, who)
-            states.append(new.commit(store, states[0], change))
-        return range(states[0].next_id, states[-1].next_id)
-
-    def _change(self, how: Callable[..., State], *arguments: Any) -> Change:
-        with self.keeper.writing() as states:
-            states.append(how(self.keeper.store, states[0], *arguments))
-            return self.keeper.store.changes(states[0].revision)[0]
+        return correcting.add(self.keeper, records, note, who)
 
     def edit(
         self,
@@ -368,11 +330,11 @@ class CaseBase:
         who: str | None = None,
     ) -> Change:
         """Change some of a case's columns. It keeps its id."""
-        return self._change(editing.edit, case, values, note, who)
+        return self.keeper.change(editing.edit, case, values, note, who)
 
     def retire(self, cases: Ids, note: str | None = None, *, who: str | None = None) -> Change:
         """Take cases out of use."""
-        return self._change(retention.retire, _several(cases), note, who)
+        return self.keeper.change(retention.retire, _several(cases), note, who)
 
     def purge(
         self,
@@ -383,13 +345,13 @@ class CaseBase:
         who: str | None = None,
     ) -> Change:
         """Erase some cases from the file for good or, with `retired`, all that are not in use."""
-        change = self._change(purging.purge, _several(cases), retired, note, who)
+        change = self.keeper.change(purging.purge, _several(cases), retired, note, who)
         self.keeper.shrink()
         return change
 
     def cap(self, most: int | None, note: str | None = None, *, who: str | None = None) -> Change:
         """From now on, retire the oldest cases of the commonest labels beyond `most`."""
-        return self._change(retention.cap, most, note, who)
+        return self.keeper.change(retention.cap, most, note, who)
 
     def prune(
         self,

@@ -1,16 +1,19 @@
 """An open store and its newest state, shared safely between threads."""
 
+import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
 
 from casewise.casebase import image
-from casewise.casebase.database import Database
+from casewise.casebase.database import Database, drafting, refuse_to_overwrite
 from casewise.casebase.loading import caught_up
 from casewise.casebase.state import State
-from casewise.casebase.store import Store
+from casewise.casebase.store import Change, Store
 
 
 class Keeper:
@@ -21,6 +24,26 @@ class Keeper:
         self._lock = threading.RLock()
         self._state, self._version = state, (database.openings, -1)
         self._is_held = False
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str], state: State | None = None) -> Self:
+        return cls(Database(Path(path).expanduser().absolute(), str(path)), state)
+
+    @classmethod
+    def made(
+        cls, path: str | os.PathLike[str] | None, force: bool, fill: Callable[[Database], State]
+    ) -> Self:
+        """A new base, at `path` or in memory."""
+        if path is None:
+            state = fill(database := Database(None))
+            return cls(database, state)
+        if not force:
+            refuse_to_overwrite(path)
+        with drafting(path, force) as draft:
+            state = fill(draft)
+        with (keeper := cls.at(path, state)).reading() as state:
+            image.keep(keeper.store, state)
+        return keeper
 
     def state(self) -> State:
         """The newest committed state. It does not wait for a thread that has the file locked."""
@@ -79,3 +102,9 @@ class Keeper:
             self._state = states[-1]
             if len(states) == 1:
                 self._version = (self._version[0], -1)
+
+    def change(self, how: Callable[..., State], *arguments: Any) -> Change:
+        """Write with `how(store, state, *arguments)`, which logs what it does."""
+        with self.writing() as states:
+            states.append(how(self.store, states[0], *arguments))
+            return self.store.changes(states[0].revision)[0]

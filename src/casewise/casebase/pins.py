@@ -115,7 +115,7 @@ def _as_shares(row: Array, fresh: list[int]) -> Array:
     if np.nansum(row) > 1 + 1e-9:
         raise CasewiseError(
             f"Manual weights are shares of 1, and these would add up to {np.nansum(row):g}. "
-            'Give smaller ones, or a factor such as "2x".'
+            'Give smaller ones. "0.5x" is half the weight in force.'
         )
     return row
 

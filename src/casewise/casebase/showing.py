@@ -71,7 +71,7 @@ def workings(state: State, label: object, case: int | None) -> pl.DataFrame:
 def panel_of(state: State) -> Panel:
     if state.model.tuning.panel is None:
         raise CasewiseError(
-            "No experts' scores are stored. Add them with `weights learn --experts`."
+            "No experts' scores are stored. Add them with `weights learn --experts FILE --force`."
         )
     return state.model.tuning.panel
 

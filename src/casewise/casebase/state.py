@@ -14,7 +14,7 @@ from casewise.casebase.store import Addition, Chunk
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, whole
 from casewise.retrieval.engine import Engine
-from casewise.retrieval.judge import Judge
+from casewise.retrieval.judge import Findings, Judge
 from casewise.retrieval.lessons import Lessons
 from casewise.retrieval.novelty import Gauge
 from casewise.retrieval.search import Queries
@@ -102,6 +102,13 @@ class State:
         )
         scopes, years = self.scopes.holding(frame), encoding.years(frame)
         return Queries(coordinates, scopes, years, known_as, self.schema.new_words(frame))
+
+    def findings(self, frame: pl.DataFrame) -> Findings:
+        return (
+            self.judge.findings(self.queries(frame))
+            if self.next_id
+            else Findings.none(frame.height)
+        )
 
     def require_ids(self, ids: Sequence[int] | Array, in_use: bool = False) -> Array:
         self.require_cases()

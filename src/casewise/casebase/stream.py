@@ -161,9 +161,7 @@ def _conformed(state: State, records: Records) -> pl.DataFrame:
 
 
 def judged(state: State, frame: pl.DataFrame, counts: matching.Counts, first_row: int) -> Judged:
-    found = (
-        state.judge.findings(state.queries(frame)) if state.next_id else Findings.none(frame.height)
-    )
+    found = state.findings(frame)
     rules, rule = state.model.rules, np.full(frame.height, -1)
     if rules and frame.height:
         rule = matching.hits(rules, frame, counts)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 
-from casewise.casebase import loading, retention, rows, scopes
+from casewise.casebase import loading, retention, scopes
 from casewise.casebase.building import storable
 from casewise.casebase.labels import MOST_LABELS, Labels, spelled
 from casewise.casebase.model import Layout
@@ -17,32 +17,12 @@ from casewise.casebase.store import FACTS, Addition, Chunk, Store
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, RowError, counted, listed, quoted
 from casewise.names import value_key
-from casewise.retrieval.judge import ballots_of
-from casewise.retrieval.search import Queries, unpack
-from casewise.retrieval.vote import tally
 from casewise.similarity.deltas import NewWords
 from casewise.tables.times import as_seconds
-from casewise.weights.trials import neighbours
 
 Expiry = str | datetime | timedelta
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_FIRST_LOOK, _WIDEST_LOOK = 16, 4096
-
-
-@dataclass(frozen=True)
-class Taught:
-    """What a correction did or, in a dry run, would do."""
-
-    change: int | None
-    """Its number in the log, for `undo`. None in a dry run."""
-    case_ids: range
-    corrected: int
-    """How many of the records had another verdict before."""
-    new_labels: list[str]
-    scopes: list[str]
-    flips: pl.DataFrame
-    """Known cases that were judged rightly without themselves, and now get a taught label."""
 
 
 @dataclass(frozen=True)
@@ -192,73 +172,3 @@ def commit(store: Store, before: State, lesson: Lesson, note: str | None, who: s
     if addition.expires:
         summary += f", until {datetime.fromtimestamp(addition.expires, UTC):%Y-%m-%d %H:%M} UTC"
     return lesson.commit(store, before, store.log("teach", summary, note, who))
-
-
-def report(store: Store, before: State, after: State, lesson: Lesson, saved: bool) -> Taught:
-    chunk = lesson.chunk
-    queries = Queries(
-        chunk.coordinates,
-        before.scopes.holding(lesson.frame),
-        chunk.years,
-        chunk.facts["identity"].copy(),
-        lesson.words,
-    )
-    corrected = before.judge.verdicts(queries) != chunk.facts["label"]
-    taught = [lesson.labels.names[number] for number in np.unique(chunk.facts["label"])]
-    return Taught(
-        after.revision if saved else None,
-        range(chunk.first, after.next_id),
-        int(corrected.sum()),
-        [name for name in taught if before.labels.find(name) is None],
-        [scopes.shown(scope) for scope in dict.fromkeys(lesson.addition.scopes or ())],
-        _flips(store, before, after, lesson, queries),
-    )
-
-
-def _flips(
-    store: Store, before: State, after: State, lesson: Lesson, taught: Queries
-) -> pl.DataFrame:
-    """Look among the nearest cases of other labels, and further out while flips are found."""
-    chunk, is_scoped = lesson.chunk, any(lesson.addition.scopes or ())
-    cases, labels = before.engine.cases, chunk.facts["label"]
-    open_rows, reach = np.arange(len(labels)), _FIRST_LOOK
-    flipped: dict[int, int] = {}
-    checked: set[int] = set()
-    while len(open_rows) and reach <= _WIDEST_LOOK:
-        keys = before.engine.nearest(taught.take(open_rows), reach, barred=labels[open_rows])
-        near = unpack(keys)[0]
-        ids = np.array(sorted(set(near[near >= 0].tolist()) - checked), np.int64)
-        checked.update(ids.tolist())
-        frame = rows.by_id(store, before, ids) if is_scoped else None
-        old, _ = _without_themselves(before, ids, frame, chunk.first)
-        new, overruled = _without_themselves(after, ids, frame, chunk.first)
-        flips = (new != cases.label[ids]) & ((old == cases.label[ids]) | overruled)
-        flipped.update(zip(ids[flips].tolist(), new[flips].tolist(), strict=True))
-        open_rows = open_rows[np.isin(near[:, reach // 2 :], list(flipped)).any(axis=1)]
-        reach *= 4
-    ids = np.array(sorted(flipped), np.int64)
-    return pl.DataFrame(
-        [
-            pl.Series("case_id", ids),
-            after.label_values.gather(cases.label[ids]).alias("label"),
-            after.label_values.gather(np.array([flipped[case] for case in ids], np.int64)).alias(
-                "verdict"
-            ),
-            pl.Series("rows", cases.mass[ids].round().astype(np.int64)),
-        ]
-    )
-
-
-def _without_themselves(
-    state: State, ids: Array, frame: pl.DataFrame | None, new: int
-) -> tuple[Array, Array]:
-    """The verdicts on some cases if each were not in the base, and which a `new` case decides."""
-    cases, vote = state.engine.cases, state.judge.vote
-    queries = Queries.of(cases.coordinates[ids])._replace(years=cases.year[ids])
-    if frame is not None:
-        queries = queries._replace(scopes=state.scopes.holding(frame))
-    voters, ballots = ballots_of(state.engine, neighbours(state.engine, queries, vote.k + 1))
-    ballots.mass[voters == ids[:, None]] = 0
-    verdicts = tally(ballots, vote._replace(k=vote.k + 1), len(state.labels.names)).argmax(axis=1)
-    lesson = state.lessons.deciding(cases, queries)
-    return np.where(lesson >= new, cases.label[lesson], verdicts), lesson >= new

@@ -157,7 +157,7 @@ class Weighing:
         """
         job = self._begin()
         state, old, normal = job.state, job.tuning, job.state.labels.is_normal
-        panel, asked = old.panel, method or ("pull-push" if corrections else None)
+        panel, asked = old.panel, methods.spelled(method or "pull-push" * corrections)
         if experts is not None:
             labels, label_of = state.labels.names, state.engine.cases.label
             panel = questionnaires.read_panel(experts, state.schema, labels, label_of)

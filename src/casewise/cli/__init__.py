@@ -49,14 +49,8 @@ def _casewise(
 
 
 for command in (
-    *(
-        demo.demo,
-        making.build,
-        watching.incidents,
-        judging.detect,
-        judging.explain,
-        judging.evaluate,
-    ),
+    *(demo.demo, making.build, watching.incidents),
+    *(judging.detect, judging.explain, judging.evaluate),
     *(changing.teach, making.info, changing.log, changing.undo, making.export),
     serving.serve,
     *(finding.find, finding.solve),

@@ -8,6 +8,7 @@ from casewise.cli import options as o
 from casewise.cli import reports, screen
 
 
+@o.reading
 def teach(
     base: o.Base,
     data: o.Data,
@@ -29,17 +30,13 @@ def teach(
     ] = None,
     normal: Annotated[bool, Option("--normal", help="A new label means harmless.")] = False,
     dry_run: o.DryRun = False,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Correct verdicts by adding the records as cases."""
     with screen.working():
         from casewise.tables.reading import gather, picked
 
         cases = o.opened(base)
-        batches = cases.stream().with_context(o.batches(data, encoding, header, decimal, sheet))
+        batches = cases.stream().with_context(data.batches())
         with (picked(batches, row) if row else gather(batches)).locating() as records:
             result = cases.teach(
                 records, label, note, scope=scope, expires=expires, normal=normal, dry_run=dry_run

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _FEATURES_SHOWN = 15
 
 
+@o.reading
 def detect(
     base: o.Base,
     data: o.Data,
@@ -29,22 +30,15 @@ def detect(
     eve: Annotated[bool, Option("--eve", help="Write the alerts as EVE JSON.")] = False,
     follow: Annotated[bool, Option("--follow", help="Keep reading as the log grows.")] = False,
     cluster: o.Cluster = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Give each record a verdict, its precedent and its reasons."""
     o.spare(output, base, *data)
     output = None if output == "-" else output
     if follow:
-        from casewise.tables import ReadOptions
-
         if len(data) > 1 or cluster:
             raise CasewiseError("--follow takes one log, on one machine.")
-        options = ReadOptions(encoding, header, decimal)
         o.opened(base).follow(
-            data[0], output, alerts=alerts, all_columns=all_columns, eve=eve, options=options
+            data[0], output, alerts=alerts, all_columns=all_columns, eve=eve, options=data.options
         )
         return
     totals: Counter[str] = Counter()
@@ -52,20 +46,18 @@ def detect(
     with screen.working(output is not None), o.connected(cluster) as workers:
         from casewise.casebase.following import Style
         from casewise.compiling import ahead
-        from casewise.tables import ReadOptions, write
+        from casewise.tables import write
         from casewise.traffic.eve import write_events
 
         def here() -> "Iterator[pl.DataFrame]":
             stream = cases.stream(all_columns=all_columns)
-            for result in stream.judge_batches(
-                ahead(o.batches(data, encoding, header, decimal, sheet))
-            ):
+            for result in stream.judge_batches(ahead(data.batches())):
                 yield result.table(all_columns=True) if eve else stream.table(result)
 
         def frames() -> "Iterator[pl.DataFrame]":
-            options, whole = ReadOptions(encoding, header, decimal, sheet), all_columns or eve
+            whole = all_columns or eve
             for frame in (
-                workers.detect(cases, data, all_columns=whole, options=options)
+                workers.detect(cases, data, all_columns=whole, options=data.options)
                 if workers
                 else here()
             ):
@@ -80,6 +72,7 @@ def detect(
         screen.say(f"Wrote {output}: {records}, {alerted}{totals['novel']:,} novel.")
 
 
+@o.reading
 def explain(
     base: o.Base,
     data: o.Data,
@@ -87,20 +80,17 @@ def explain(
     k: Annotated[int, Option("-k", min=1, max=100, help="How many precedents to show.")] = 2,
     every_feature: Annotated[bool, Option("--all", help="Show every feature.")] = False,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Show one record beside its precedents and its best rival."""
     with screen.working():
-        found = o.opened(base).explain(o.batches(data, encoding, header, decimal, sheet), row, k)
+        found = o.opened(base).explain(data.batches(), row, k)
     if as_json:
         screen.show_json(asdict(found))
     else:
         reports.explanation(found, None if every_feature else _FEATURES_SHOWN)
 
 
+@o.reading
 def evaluate(
     base: o.Base,
     data: o.Data,
@@ -116,10 +106,6 @@ def evaluate(
         str | None, Option(metavar="FILE.html", help="Also write the figures and plots to a page.")
     ] = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Measure a case base on labelled records."""
     o.spare(report, base, *data, families, costs)
@@ -127,7 +113,7 @@ def evaluate(
         from casewise import evaluation
         from casewise.tables import gather
 
-        cases, batches = o.opened(base), o.batches(data, encoding, header, decimal, sheet)
+        cases, batches = o.opened(base), data.batches()
         whole = gather(cases.stream().with_context(batches)) if compare else None
         records = (batch for batch in ([whole] if whole else batches))
         figures = evaluation.evaluate(cases, records, families, label=label, costs=costs)

@@ -15,6 +15,7 @@ def _columns(help_text: str) -> object:
     return Option(metavar="COL", help=f"{help_text} Repeatable.")
 
 
+@o.reading
 def build(
     data: o.Data,
     output: Annotated[str, Option("--output", "-o", metavar="BASE", help="The file to make.")],
@@ -58,10 +59,6 @@ def build(
     force: Annotated[bool, Option("--force", help="Replace BASE if it exists.")] = False,
     note: o.Note = None,
     cluster: o.Cluster = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Build a case base from labelled records, or restore one that was exported as XML."""
     if (label and no_label) or (normal and no_normal):
@@ -99,7 +96,7 @@ def build(
         else:
             note, table = (
                 note or f"From {', '.join(data)}",
-                o.batches(data, encoding, header, decimal, sheet),
+                data.batches(),
             )
             base = CaseBase.build(table, path=output, force=force, note=note, **choices)
     screen.say(f"{'Restored' if is_restored else 'Built'} {output}")

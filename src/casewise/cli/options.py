@@ -1,8 +1,11 @@
 """Arguments that several commands share, and what they become."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
@@ -13,10 +16,9 @@ if TYPE_CHECKING:
 
     from casewise.casebase import CaseBase
     from casewise.cluster import Cluster as Workers
-    from casewise.tables import Batch
+    from casewise.tables import Batch, ReadOptions
 
 Base = Annotated[str, Argument(metavar="BASE", help="A case base.")]
-Data = Annotated[list[str], Argument(metavar="DATA...", help='Tables, or "-" for standard input.')]
 Output = Annotated[
     str | None,
     Option(
@@ -45,9 +47,55 @@ Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help='Spread the work over a Dask cluster, or "local".')
 ]
 Encoding = Annotated[str | None, Option(help="A text encoding other than Unicode, like gb18030.")]
-Header = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help='The decimal mark: "." or ",".')]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
+_READING = {
+    "encoding": Encoding,
+    "header": Annotated[bool | None, Option(help="Whether the first row names the columns.")],
+    "decimal": Decimal,
+    "sheet": Annotated[str | None, Option(help="The sheet of a workbook.")],
+}
+
+
+class Files(list[str]):
+    """DATA, and how to read it."""
+
+    options: "ReadOptions"
+
+    def batches(self) -> "Iterator[Batch]":
+        from casewise.traffic import scan
+
+        return scan(self, self.options)
+
+
+Data = Annotated[Files, Argument(metavar="DATA...", help='Tables, or "-" for standard input.')]
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that takes `data` the options that say how to read it."""
+
+    @wraps(command)
+    def run(data: list[str], **given: Any) -> None:
+        from casewise.tables import ReadOptions
+
+        files = Files(data)
+        files.options = ReadOptions(**{name: given.pop(name) for name in _READING})
+        command(data=files, **given)
+
+    own = signature(command).parameters
+    kinds = {name: each.annotation for name, each in own.items()} | _READING
+    run.__annotations__ = kinds = kinds | {"data": Annotated[list[str], *get_args(Data)[1:]]}
+    run.__signature__ = Signature(  # type: ignore[attr-defined]
+        [
+            Parameter(
+                n,
+                Parameter.KEYWORD_ONLY,
+                default=own[n].default if n in own else None,
+                annotation=k,
+            )
+            for n, k in kinds.items()
+        ]
+    )
+    return run
 
 
 def opened(path: str) -> "CaseBase":
@@ -62,19 +110,6 @@ def connected(address: str | None) -> "AbstractContextManager[Workers | None]":
     with needing("cluster"):
         from casewise.cluster import connect
     return connect(address)
-
-
-def batches(
-    data: list[str],
-    encoding: str | None,
-    header: bool | None,
-    decimal: str | None,
-    sheet: str | None,
-) -> "Iterator[Batch]":
-    from casewise.tables import ReadOptions
-    from casewise.traffic import scan
-
-    return scan(data, ReadOptions(encoding, header, decimal, sheet))
 
 
 def spare(output: str | None, *inputs: str | None) -> None:

@@ -10,8 +10,8 @@ from casewise.errors import counted, listed, quoted
 if TYPE_CHECKING:
     import polars as pl
 
+    from casewise.casebase.correcting import Taught
     from casewise.casebase.explanation import Comparison, Explanation
-    from casewise.casebase.teaching import Taught
 
 _MOST_LISTED = 60
 

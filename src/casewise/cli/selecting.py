@@ -11,6 +11,7 @@ from casewise.errors import CasewiseError, counted, listed
 _MOST_ROWS = 60
 
 
+@o.reading
 def select(
     data: o.Data,
     method: Annotated[
@@ -61,10 +62,6 @@ def select(
     ] = None,
     cluster: o.Cluster = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Find the features that matter, with an honest score for them."""
     o.spare(output, *data, families)
@@ -95,7 +92,7 @@ def select(
             categorical=categorical or (),
             families=Families.of(families),
         )
-        with gather(o.batches(data, encoding, header, decimal, sheet)).locating() as table:
+        with gather(data.batches()).locating() as table:
             findings, reduced = selecting.select(table, recipe, selector, rows, nested)
     (screen.show_json if as_json else _report)(findings)
     if output:

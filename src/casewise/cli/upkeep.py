@@ -18,21 +18,18 @@ def _tell(change: "Change") -> None:
     screen.say(f"Change {change.id}: {change.summary}")
 
 
+@o.reading
 def add(
     base: o.Base,
     data: o.Data,
     note: o.Note = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Add records as ordinary cases. Unlike taught ones, they overrule nothing."""
     with screen.working():
         from casewise.tables import gather
 
         cases = o.opened(base)
-        batches = cases.stream().with_context(o.batches(data, encoding, header, decimal, sheet))
+        batches = cases.stream().with_context(data.batches())
         with gather(batches).locating() as records:
             ids = cases.add(records, note)
     screen.say(f"Added case {ids[0]}." if len(ids) == 1 else f"Added cases {ids[0]} to {ids[-1]}.")

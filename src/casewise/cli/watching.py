@@ -13,6 +13,7 @@ from casewise.errors import CasewiseError, counted
 rules = Typer(no_args_is_help=True, help="Import and list Snort and Suricata rules.")
 
 
+@o.reading
 def incidents(
     base: o.Base,
     data: o.Data,
@@ -25,10 +26,6 @@ def incidents(
         str | None, Option("--output", "-o", metavar="OUT", help="Write a table.")
     ] = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    decimal: o.Decimal = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Rank the hosts that are worth a look: known attacks, then novel hosts."""
     o.spare(output, base, *data)
@@ -36,9 +33,7 @@ def incidents(
         from casewise.casebase.incidents import incidents as rank
         from casewise.tables import write
 
-        results = (
-            o.opened(base).stream().judge_batches(o.batches(data, encoding, header, decimal, sheet))
-        )
+        results = o.opened(base).stream().judge_batches(data.batches())
         hosts = rank(results, None if everything else budget, ranking)
     shown = hosts.filter("shown").drop("shown")
     if output:
@@ -51,11 +46,11 @@ def incidents(
         report(hosts)
 
 
+@o.reading
 def flows(
     data: o.Data,
     output: o.Output = None,
     with_context: Annotated[bool, Option("--context", help="Add the context features.")] = False,
-    encoding: o.Encoding = None,
 ) -> None:
     """Convert flow logs and captures to the one flow schema."""
     o.spare(output, *data)
@@ -63,15 +58,18 @@ def flows(
         from casewise.tables import write
         from casewise.traffic.reading import as_flows
 
-        write(as_flows(o.batches(data, encoding, None, None, None), with_context), output)
+        write(as_flows(data.batches(), with_context), output)
 
 
+@o.reading
 def recalibrate(
-    base: o.Base, data: o.Data, note: o.Note = None, encoding: o.Encoding = None
+    base: o.Base,
+    data: o.Data,
+    note: o.Note = None,
 ) -> None:
     """Set the threshold anew on recent, harmless records."""
     with screen.working():
-        result = o.opened(base).recalibrate(o.batches(data, encoding, None, None, None), note)
+        result = o.opened(base).recalibrate(data.batches(), note)
     screen.say(
         f"Change {result.change}: of {counted(result.rows, 'record')} that look normal, "
         f"{result.before:.2%} alerted, and now {result.after:.2%} do."

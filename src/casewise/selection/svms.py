@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lstsq, solve
+from scipy.optimize import minimize_scalar
 from sklearn.base import ClassifierMixin
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.svm import SVC, LinearSVC, NuSVC, OneClassSVM
+from sklearn.svm import SVC, NuSVC, OneClassSVM
 
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, unknown
@@ -18,7 +19,7 @@ KINDS = ("svm", "nu-svm", "weighted-svm", "one-class-svm", "ls-svm", "reduced-sv
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
 
 _MOST_ROWS = 15_000
-_BLOCK = 2000
+_BLOCK, _MOST_NEWTON_STEPS = 2000, 100
 _MOST_STEPS = 1_000_000
 """LIBSVM can take for ever on a linear or polynomial kernel where the classes overlap."""
 
@@ -144,5 +145,34 @@ class ReducedSVM(_KernelMachine):
     def _solve(self, rows: Array, label: Array) -> tuple[Array, Array, Array]:
         distinct = np.random.default_rng(self.random_state).permutation(np.unique(rows, axis=0))
         centres = distinct[: self.n_centres or min(max(len(distinct) // 10, 50), 500)]
-        model = LinearSVC(C=self.C, dual=False).fit(self._kernel(rows, centres), label)
-        return centres, model.coef_.T, model.intercept_
+        table = np.ones((len(rows), len(centres) + 1))
+        for start in range(0, len(rows), _BLOCK):
+            table[start : start + _BLOCK, :-1] = self._kernel(rows[start : start + _BLOCK], centres)
+        gram, wanted = table.T @ table, range(len(self.classes_) == 2, len(self.classes_))
+        found = np.column_stack(
+            [_newton(table, gram, 2.0 * (label == c) - 1, self.C) for c in wanted]
+        )
+        return centres, found[:-1], found[-1]
+
+
+def _newton(table: Array, gram: Array, sign: Array, C: float) -> Array:
+    """The w that minimises ½|w|² + C Σ max(0, 1 - sign · row · w)². `gram` is tableᵀ table."""
+    weights, margins = np.zeros(len(gram)), np.zeros(len(table))
+    short, ridge = margins < 1, np.eye(len(gram)) / (2 * C)
+
+    def cost(step: float) -> float:
+        lacking = np.maximum(1 - margins - step * shift, 0)
+        return float(np.sum((weights + step * move) ** 2) / 2 + C * lacking @ lacking)
+
+    for _ in range(_MOST_NEWTON_STEPS):
+        move = np.linalg.solve(gram + ridge, (sign * short) @ table) - weights
+        shift = sign * (table @ move)
+        best = minimize_scalar(cost, bounds=(0, 2), method="bounded")
+        is_settled = best.fun > cost(0) * (1 - 1e-7)
+        weights, margins = weights + best.x * move, margins + best.x * shift
+        if is_settled:
+            break
+        # Only the rows that have crossed their margin change the system.
+        joining, leaving = table[~short & (margins < 1)], table[short & (margins >= 1)]
+        gram, short = gram + joining.T @ joining - leaving.T @ leaving, margins < 1
+    return weights

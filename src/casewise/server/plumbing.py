@@ -77,10 +77,6 @@ async def _desk(request: Request) -> Desk:
     return request.app.state.desk
 
 
-async def _name(request: Request) -> str:
-    return request.scope["caller"].name
-
-
 async def analyst(request: Request) -> str:
     if request.scope["caller"].role != ANALYST:
         raise HTTPException(403, "This token may only read.")
@@ -100,7 +96,6 @@ async def _body(
 
 
 At = Annotated[Desk, Depends(_desk)]
-Anyone = Annotated[str, Depends(_name)]
 Analyst = Annotated[str, Depends(analyst)]
 Sent = Annotated[Body, Depends(_body)]
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]

@@ -27,7 +27,7 @@ class TableEstimator(BaseEstimator):
         """The records with the columns of `fit`, matched by name if they have names."""
         if not reset:
             self._check_fitted()
-        X = [X] if isinstance(X, Mapping) and not any(map(np.ndim, X.values())) else X
+        X = [X] if type(X) is dict and not any(map(np.ndim, X.values())) else X
         are_dicts = isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)
         if not hasattr(X, "columns") and not are_dicts:
             kind = object if isinstance(X, list | tuple) else None

@@ -15,6 +15,8 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _CELL = re.compile(rf"""(?:^|[,\t])\s*({_QUOTED}|[^,\t%]*) *|%.*""")
 _ENTRY = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]*)")
+_PLAIN = r"""^(?: *(?:'[^'\\,]*' *|[^'"%\t{,]*)(?:,|$))*$"""
+"""A line in which every comma parts two values, and every apostrophe encloses one."""
 _JAVA_DATES = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d", "HH": "%H"}
 _JAVA_DATES |= {"mm": "%M", "ss": "%S", "SSS": "%3f", "Z": "%z", "'": ""}
 
@@ -36,27 +38,35 @@ def read(source: Source) -> Iterator[Batch]:
     attributes: list[_Attribute] = []
     in_data = False
     for lines in source.lines():
-        numbers, rows = [], []
-        for number, text in lines.rows():
-            line = text.strip()
-            if line.startswith(("%", "```")):
-                continue
-            if in_data:
-                numbers.append(number)
-                rows.append(_row(source, number, line, attributes))
-            elif line.lower().startswith("@attribute"):
+        text = pl.col("text").str.strip_chars()
+        lines = lines.with_columns(text).filter(~text.str.contains("^(%|```)"))
+        for number, line in () if in_data else lines.iter_rows():
+            if line.lower().startswith("@attribute"):
                 attributes.append(_attribute(source, number, line))
                 source.check_width(len(attributes))
-            else:
-                in_data = line.lower().startswith("@data")
+            elif in_data := line.lower().startswith("@data"):
+                lines = lines.filter(pl.col("number") > number)
+                break
         if in_data:
-            names = column_names([attribute.name for attribute in attributes])
-            cells = pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
-            with source.batch(cells, numbers).locating():
+            with source.batch(
+                _table(source, lines, attributes), lines["number"]
+            ).locating() as cells:
                 frame = pl.DataFrame(list(map(_typed, cells, attributes)))
-            yield source.batch(frame, numbers)
+            yield source.batch(frame, lines["number"])
     if not in_data:
         raise CasewiseError(f"{source.name} has an ARFF header but no @data line.")
+
+
+def _table(source: Source, lines: pl.DataFrame, attributes: list[_Attribute]) -> pl.DataFrame:
+    names, text = column_names([attribute.name for attribute in attributes]), lines["text"]
+    if (
+        names
+        and (text.str.contains(_PLAIN) & (text.str.count_matches(",") == len(names) - 1)).all()
+    ):
+        cells = text.str.replace_all("'", "", literal=True).str.split_exact(",", len(names) - 1)
+        return cells.struct.rename_fields(names).struct.unnest()
+    rows = [_row(source, number, line, attributes) for number, line in lines.rows()]
+    return pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row")
 
 
 def _bare(cell: str) -> str:

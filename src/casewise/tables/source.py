@@ -23,6 +23,7 @@ CHUNK = 1 << 22
 LONGEST_LINE = 1 << 24
 MOST_COLUMNS = 100_000
 _HEAD = 1 << 16
+_FREELY_UNPACKED, _MOST_SWELLING = 1 << 28, 500
 
 
 @dataclass(frozen=True)
@@ -191,29 +192,40 @@ class _Replayed(io.RawIOBase):
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest = io.BytesIO(head), rest
+        self.given = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or cast(io.BufferedIOBase, self._rest).readinto(buffer)
+        count = self._head.readinto(buffer) or cast(io.BufferedIOBase, self._rest).readinto(buffer)
+        self.given += count
+        return count
 
 
 class _Unzipped(io.RawIOBase):
     """Gzip that gives all it can of a cut-off file, and remembers that it was one."""
 
-    def __init__(self, zipped: gzip.GzipFile) -> None:
-        self._zipped, self.is_cut = zipped, False
+    def __init__(self, name: str, packed: IO[bytes]) -> None:
+        self._name, self._packed, self.is_cut = name, _Replayed(b"", packed), False
+        self._zipped, self._given = gzip.GzipFile(fileobj=io.BufferedReader(self._packed)), 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            return self._zipped.readinto1(buffer)
+            count = self._zipped.readinto1(buffer)
         except EOFError:
             self.is_cut = True
             return 0
+        self._given += count
+        if self._given > max(_FREELY_UNPACKED, _MOST_SWELLING * self._packed.given):
+            raise CasewiseError(
+                f"{self._name} unpacks to over {_MOST_SWELLING} times its size, which is the "
+                "limit. If it really is a table, unpack it first."
+            )
+        return count
 
 
 def _peek(stream: IO[bytes], seekable: bool) -> tuple[bytes, IO[bytes]]:
@@ -233,7 +245,7 @@ def open_source(path: str | Path, options: ReadOptions) -> Iterator[Source]:
         head, content = _peek(stream, not piped and stream.seekable())
         source = Source("standard input" if piped else str(path), content, head, options)
         if head.startswith(b"\x1f\x8b"):
-            unzipped = _Unzipped(stack.enter_context(gzip.GzipFile(fileobj=content)))
+            unzipped = _Unzipped(source.name, content)
             source.head, source.stream = _peek(io.BufferedReader(unzipped, _HEAD), seekable=False)
             source.is_cut = lambda: unzipped.is_cut
         try:

@@ -47,6 +47,8 @@ def column_names(written: Sequence[str]) -> list[str]:
 
 def as_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Text as Float64, and a mask of the cells that hold something other than a number."""
+    if (plain := _plain_numbers(text)) is not None:
+        return plain.cast(pl.Float64), pl.repeat(False, len(text), eager=True)
     digits = _digits(text)
     mark = _decimal_mark(digits)
     numbers = _with_point(digits, mark or ".").cast(pl.Float64, strict=False)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from casewise.casebase.correcting import Taught, supposing
 from casewise.casebase.labels import Labels
-from casewise.casebase.teaching import Taught
 from casewise.compiling import Array
 from casewise.errors import CasewiseError
 from casewise.names import value_key
@@ -92,7 +92,7 @@ def preview(inbox: Inbox, said: Verdict) -> dict[str, Any]:
     sample = others.gather_every(-(-others.height // _MOST_PREVIEWED) or 1)
     frame = inbox.records(sample["id"].to_numpy()) if sample.height else None
     changed = cleared = 0
-    with inbox.base.supposing(**lesson) as (taught, before, after):
+    with supposing(inbox.base.keeper, **lesson) as (taught, before, after):
         if frame is not None and set(before.schema.names) <= set(frame.columns):
             frame, by_rule = before.schema.conform(frame), sample["rule"].is_not_null().to_numpy()
             old, new = (rejudged(state, frame, by_rule) for state in (before, after))

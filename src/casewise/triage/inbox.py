@@ -223,10 +223,7 @@ class Inbox:
 
 def rejudged(state: State, frame: pl.DataFrame, by_rule: Array) -> pl.DataFrame:
     """A rule's hit stands, as it may rest on flows that were not kept."""
-    found = (
-        state.judge.findings(state.queries(frame)) if state.next_id else Findings.none(frame.height)
-    )
-    return summaries.judged(state, frame, found, by_rule)
+    return summaries.judged(state, frame, state.findings(frame), by_rule)
 
 
 def _grouped(run: Run) -> Run:

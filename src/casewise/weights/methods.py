@@ -25,9 +25,13 @@ ADJUSTING = ("pull-push", "genetic")
 NAMES = (*FROM_DATA, *FROM_EXPERTS, *ADJUSTING)
 
 
+def spelled(name: str) -> str:
+    return name.strip().casefold().replace("_", "-")
+
+
 def chosen(name: str | None, has_experts: bool, has_labels: bool = True) -> str:
     """The method that the user means, if it can run."""
-    method = (name or ("composite" if has_experts else "auto")).strip().casefold().replace("_", "-")
+    method = spelled(name or ("composite" if has_experts else "auto"))
     if method not in NAMES:
         raise unknown("weighting method", name, NAMES)
     if not has_labels and method not in ("auto", "equal"):
