@@ -31,6 +31,10 @@ class ColumnsError(CasewiseError):
     """Columns are lacking. Whoever read the table can add the file."""
 
 
+class FormatError(CasewiseError):
+    """The file is of a kind that cannot be used in this way, whatever its rows hold."""
+
+
 class StoreError(CasewiseError):
     """A file of casewise's own cannot be used, through no fault of the request."""
 

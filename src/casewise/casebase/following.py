@@ -15,7 +15,8 @@ from casewise.casebase.bookmark import Bookmark
 from casewise.casebase.drift import Drift
 from casewise.casebase.keeper import Keeper
 from casewise.casebase.stream import Judged, Stream
-from casewise.errors import CasewiseError, quoted
+from casewise.casebase.verdicts import CANNOT_ALERT
+from casewise.errors import CasewiseError, FormatError, quoted
 from casewise.tables import ReadOptions
 from casewise.tables.writing import WRITERS
 from casewise.traffic import eve
@@ -36,9 +37,7 @@ class Style:
 
     def chosen(self, found: pl.DataFrame) -> pl.DataFrame:
         if self.only_alerts and "alert" not in found:
-            raise CasewiseError(
-                "This case base has no normal label and no rules, so nothing alerts."
-            )
+            raise CasewiseError(CANNOT_ALERT)
         return found.filter("alert") if self.only_alerts else found
 
 
@@ -116,7 +115,7 @@ def _judged(stream: Stream, tail: Tail, lines: bytes) -> Iterator[Judged]:
                 pending += [b"".join(each[len(each) // 2 :]), b"".join(each[: len(each) // 2])]
                 continue
             bad += 1
-            if not stream.rows and (bad > _MOST_NOTES or "cannot be followed" in str(error)):
+            if not stream.rows and (bad > _MOST_NOTES or isinstance(error, FormatError)):
                 raise
             if bad > _MOST_NOTES:
                 continue

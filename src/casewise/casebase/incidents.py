@@ -14,6 +14,7 @@ import polars as pl
 from casewise.casebase import verdicts
 from casewise.casebase.scopes import source_column
 from casewise.casebase.stream import Judged
+from casewise.casebase.verdicts import CANNOT_ALERT
 from casewise.compiling import Array
 from casewise.errors import CasewiseError, unknown
 from casewise.immune import cells
@@ -53,9 +54,7 @@ class Hosts:
     def add(self, result: Judged) -> None:
         frame, state = result.frame, result.state
         if not state.can_alert:
-            raise CasewiseError(
-                "This case base has no normal label and no rules, so nothing alerts."
-            )
+            raise CasewiseError(CANNOT_ALERT)
         if (source := source_column(frame.columns)) is None:
             raise CasewiseError("Incidents are by host, and the records have no source address.")
         names, inverse = distinct_cells(frame[source].cast(pl.String))

@@ -20,7 +20,7 @@ from casewise.retrieval.novelty import Gauge
 from casewise.retrieval.search import Queries
 from casewise.retrieval.tiers import Cases, appended
 from casewise.similarity.deltas import NewWords
-from casewise.similarity.equality import places
+from casewise.similarity.equality import fingerprints, places
 from casewise.similarity.schema import Schema
 from casewise.tables.times import as_seconds
 
@@ -165,4 +165,10 @@ def identities(flows: pl.DataFrame) -> Array:
         as_seconds(flows["ts"]).round(3),
         *(flows[name].cast(pl.Float64, strict=False) for name in numbers),
     ]
-    return places(np.array([column.to_numpy() for column in columns]))
+    hashes = [places(np.array([column.to_numpy() for column in columns]))]
+    for name in ("src_ip", "dst_ip"):
+        # Polars' own hashes may change between its versions, and these are stored.
+        address = flows[name].cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
+        letters = address.cast(pl.Binary).to_numpy().astype("S48")
+        hashes.append(fingerprints(letters.view(np.uint64).reshape(-1, 6)))
+    return fingerprints(np.column_stack(hashes))

@@ -16,6 +16,7 @@ from casewise.tables.frames import beside
 
 KNOWN, UNLIKE = "resembles a known attack", "closest to normal, but unlike it"
 STRANGE, RULE, TAUGHT = "closest to an attack, but unlike it", "matches a rule", "taught"
+CANNOT_ALERT = "This case base has no normal label and no rules, so nothing alerts."
 _FINDINGS = pl.Series("finding", [None, KNOWN, UNLIKE, STRANGE, RULE, TAUGHT], pl.String)
 
 

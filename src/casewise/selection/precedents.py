@@ -11,6 +11,7 @@ from casewise.retrieval.tiers import Cases
 from casewise.retrieval.vote import Ballots, Vote, tally
 from casewise.selection.problem import Problem, Subset
 from casewise.similarity.space import plain_space
+from casewise.weights.trials import neighbours
 
 _VOTE = Vote(k=7, power=2.0)
 
@@ -47,7 +48,7 @@ class CaseEvaluator:
         cases = Cases.of(points, label, blank + 1, blank, blank)
         engine = Engine.of(measures, cases, np.full((1, len(subset)), 1 / len(subset)))
         vote = _VOTE._replace(k=_VOTE.k + min(p.label_count, 32) - 2)
-        ids, distances = unpack(engine.nearest(Queries.of(points), vote.k))
+        ids, distances = unpack(neighbours(engine, Queries.of(points), vote.k))
         return [
             _accuracy(
                 ids, distances, cases.label, kind, p.weight, *p.splits[fold], vote, p.label_count

@@ -9,7 +9,7 @@ from itertools import chain
 import polars as pl
 
 from casewise import progress
-from casewise.errors import CasewiseError, listed
+from casewise.errors import CasewiseError, FormatError, listed
 from casewise.names import name_key
 from casewise.tables import jsonlines, reading
 from casewise.tables.frames import with_exactly
@@ -65,7 +65,7 @@ def _converted(source: Source) -> Iterator[Batch]:
         spelling = {name_key(mark): mark for mark in sensor.MARKS}
         if spelling.keys() <= present:
             if sensor is nfdump and source.memory is not None:
-                raise CasewiseError("nfdump's flows wait for their replies, so cannot be followed.")
+                raise FormatError("nfdump's flows wait for their replies, so cannot be followed.")
             is_json = sensor is zeek and jsonlines.recognises(source)
             yield from (partial(zeek.convert, is_tabular=False) if is_json else sensor.convert)(
                 _respelled(batch, spelling) for batch in chain([first], batches)

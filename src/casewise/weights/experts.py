@@ -1,7 +1,7 @@
 """Subjective and composite weights (Huang, Wang, Zhang and He, 2011).
 
 Expert k, with authority λ_k, scores each row i of a questionnaire on each feature j from 0 to 10.
-docs/weights.md gives the places where the printed formulas break, and what is used instead.
+docs/methods.md gives the places where the printed formulas break, and what is used instead.
 """
 
 from dataclasses import dataclass
