@@ -3,6 +3,7 @@
 The largest size needs 20 GB of disk.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -50,6 +51,7 @@ def sizes(folder, most=SIZES[-1]):
             write(many_flows(first, size), folder / "flows.csv")
             options = ["--families", folder / "families.csv", "--force"]
             seconds, peak = command("build", folder / "flows.csv", "-o", base, *options)
+            os.sync()
             call = [sys.executable, "-c", OPENING, base, folder / "one.parquet"]
             opening = min(float(subprocess.check_output(call)) for _ in range(3))
             with CaseBase.open(base) as opened:
@@ -64,17 +66,16 @@ def sizes(folder, most=SIZES[-1]):
     figure = Figure((10, 2.9), 110, layout="constrained")
     for at, axes in enumerate(figure.subplots(1, 4), 1):
         axes.plot([row[0] for row in rows], [row[at] for row in rows], "o-")
-        axes.set(
-            xscale="log", xlabel="Cases", title=header[at - 1], yscale="log" if at < 3 else "linear"
-        )
-        axes.set_ylim(bottom=None if at < 3 else 0)
+        axes.set(xscale="log", xlabel="Cases", title=header[at - 1])
+        axes.set_ylim(0, 1.1 * max(row[at] for row in rows))
+        axes.yaxis.set_major_formatter("{x:,g}")
         axes.title.set_size(10)
         axes.grid(alpha=0.3)
     figure.savefig(DOCS / "scale.png")
 
 
 def corrections(folder, count=100_000):
-    """One at a time, and each durable. The fresh build has the same cases."""
+    """Ten to a change, and each change durable. The fresh build has the same cases."""
     first, second = ctu13()
     built, taught, records = (
         pl.concat(many_flows(first, 125_000)),
@@ -83,9 +84,9 @@ def corrections(folder, count=100_000):
     )
     base = CaseBase.build(built, families=BOTNET, path=folder / "taught.cases")
     taught, start = base.stream().prepared(base.state, taught), time.perf_counter()
-    for row in range(count):
-        base.teach(taught[row], scope="all")
-    each = (time.perf_counter() - start) / count
+    for row in range(0, count, 10):
+        base.teach(taught[row : row + 10], scope="all")
+    each = (time.perf_counter() - start) / count * 10
     fresh = CaseBase.build(
         base.cases().drop("case_id", "family"), families=BOTNET, path=folder / "fresh.cases"
     )
@@ -95,9 +96,7 @@ def corrections(folder, count=100_000):
         opened = CaseBase.open(path)
         rate = records.height / timed(lambda opened=opened: opened.detect(records), 5)[1]
         rows.append((name, rate, opening, 1000 * each if path == base.path else None))
-    table(
-        ["125,000 cases and 100,000 more", "Records a second", "Open, s", "A correction, ms"], rows
-    )
+    table(["125,000 cases and 100,000 more", "Records a second", "Open, s", "A change, ms"], rows)
 
 
 def cluster(folder, files=16):

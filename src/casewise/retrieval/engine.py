@@ -24,7 +24,7 @@ from casewise.retrieval.search import NOBODY, Limits, Queries, search
 from casewise.retrieval.sieve import Sieve, scan, sieve_of
 from casewise.retrieval.terms import Weighted, terms
 from casewise.retrieval.tiers import Cases, Tier, appended
-from casewise.retrieval.tree import Tree, grow
+from casewise.retrieval.tree import Tree, arranged, grow
 from casewise.similarity.deltas import EUCLIDEAN, MAXIMUM, MINIMUM, Measures, Packed
 
 Arrays = tuple[Array, ...]
@@ -33,6 +33,8 @@ _FEWEST_SCANNED, _PROBES = 2000, 8
 _SCAN_SECONDS = 3e-11
 """For each coordinate. No scan is faster, so a tree that is needs no trial."""
 _MOST_TABLE_CELLS = 1 << 22
+_BEYOND_CACHE = 1_000_000
+"""With more cases, a better order of the records is worth five times the sorting."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Engine:
                 scope_of = self.cases.scope[: None if tier.has_scopes else 0]
                 stretch = self._stretch(tier, years)
                 limits = Limits(labels, barred[run], scope_of, scopes, years, stretch)
-                sieve = None if len(stretch) or tier is not self.tiers[0] else self._sieve
+                sieve = None if len(stretch) or tier is not self.tiers[0] else self._sieve(voters)
                 self._search(tier, sieve, voters, measures, records, limits, keys[run])
         return keys
 
@@ -145,17 +147,16 @@ class Engine:
     def _least(self) -> Array:
         return self.weighted.units.min(axis=0)
 
-    @property
-    def _sieve(self) -> Sieve | None:
+    def _sieve(self, voters: bool) -> Sieve | None:
         tier = self.tiers[0]
         if not tier.choice:
             is_possible = (
                 tier.tree.size >= _FEWEST_SCANNED and self.measures.packed.aggregate < MINIMUM
             )
-            tier.choice.append(self._trial(tier) if is_possible else None)
+            tier.choice.append(self._trial(tier, voters) if is_possible else None)
         return tier.choice[0]
 
-    def _trial(self, tier: Tier) -> Sieve | None:
+    def _trial(self, tier: Tier, voters: bool) -> Sieve | None:
         probes = tier.cases.coordinates[:: tier.tree.size // _PROBES][:_PROBES].copy()
         measures, records = self.measures.toward_all(probes, {})
         queries, barred = Queries.of(records), np.full(_PROBES, MIXED, np.int32)
@@ -165,7 +166,7 @@ class Engine:
         def seconds(sieve: Sieve | None) -> float:
             for count in (0, _PROBES):  # The first round only loads the kernel.
                 start, keys = time.thread_time(), np.full((count, 8), NOBODY)
-                self._search(tier, sieve, False, measures, records[:count], limits, keys)
+                self._search(tier, sieve, voters, measures, records[:count], limits, keys)
             return (time.thread_time() - start) / _PROBES
 
         if (by_tree := seconds(None)) < 2e-5 + _SCAN_SECONDS * tier.cases.coordinates.size:
@@ -206,22 +207,23 @@ class Engine:
 
     def visiting_order(self, queries: Queries) -> Array:
         """An order in which like records follow one another, and so find their leaves in cache."""
-        return np.argsort(_signatures(queries.coordinates, self.tiers[0].tree.order))
+        records, weights = queries.coordinates, self.profiles[0]
+        if self.settled > _BEYOND_CACHE:
+            return arranged(records, self.measures.packed, weights)
+        spread = np.clip(records[:: len(records) // 256 + 1], 0, 1).std(axis=0)
+        worth = np.outer(weights * spread, 0.5 ** np.arange(8))
+        return np.argsort(_signatures(records, *np.divmod(np.argsort(-worth.ravel())[:48], 8)))
 
 
 @kernel
-def _signatures(records: Array, order: Array) -> Array:
-    """The heaviest features' first bits, then their second bits, and so on."""
+def _signatures(records: Array, features: Array, bits: Array) -> Array:
+    """Some of the first eight bits of some features, strung together."""
     signatures = np.zeros(len(records), np.int64)
-    heaviest = order[:15]
     for row in range(len(records)):
-        signature = 0
-        for rank, feature in enumerate(heaviest):
+        for at, feature in enumerate(features):
             value = max(records[row, feature], np.float32(0))
-            cell = int(value * 15.99) if value <= 1 else int(value) & 15
-            for bit in range(4):
-                signature |= (cell >> bit & 1) << (15 * bit + 14 - rank)
-        signatures[row] = signature
+            cell = int(value * 255.9) if value <= 1 else int(value) << 4
+            signatures[row] = 2 * signatures[row] + (cell >> (7 - bits[at]) & 1)
     return signatures
 
 

@@ -53,6 +53,13 @@ def grow(coordinates: Array, labels: Array, live: Array, measures: Packed, weigh
     return Tree(members, heaviest, inner, depth, len(labels), np.flatnonzero(~live))
 
 
+def arranged(coordinates: Array, measures: Packed, weights: Array) -> Array:
+    """The rows in the order of a tree's leaves."""
+    order = np.arange(len(coordinates), dtype=np.int32)
+    _divide(coordinates, np.zeros_like(order), measures, weights.astype(np.float32), order)
+    return order
+
+
 @kernel
 def _divide(
     coordinates: Array, groups: Array, measures: Packed, weights: Array, order: Array
