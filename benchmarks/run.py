@@ -1,6 +1,6 @@
 """Run the benchmarks, and put their tables and plots into docs/benchmarks.md.
 
-    python benchmarks/run.py [SCRIPT...]
+    python benchmarks/run.py [SCRIPT or PART...]
 
 The page names each command. A table that the command prints replaces the next one after it on the
 page that has the same header. One that it does not print, for want of a peer, is left and named.
@@ -41,7 +41,7 @@ def main(*wanted):
     failed = []
     for command in COMMAND.findall(PAGE.read_text()):
         script, *arguments = command.split()
-        if wanted and Path(script).stem not in [Path(name).stem for name in wanted]:
+        if wanted and not {Path(script).stem, *arguments} & set(wanted):
             continue
         print(f"Running {command}", flush=True)
         call = [sys.executable, f"benchmarks/{script}", *arguments]

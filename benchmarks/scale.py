@@ -99,7 +99,7 @@ def corrections(folder, count=100_000):
     table(["125,000 cases and 100,000 more", "Records a second", "Open, s", "A change, ms"], rows)
 
 
-def cluster(folder, files=16):
+def cluster(folder, files=24):
     """A scheduler and one-thread workers on loopback, already started and warm."""
     from distributed import LocalCluster
 
@@ -107,16 +107,15 @@ def cluster(folder, files=16):
 
     first, second = ctu13()
     base = CaseBase.build(first, families=BOTNET, path=folder / "ctu.cases")
-    paths, count = [folder / f"{at}.log" for at in range(files)], files * 100_000
+    paths, count = [folder / f"{at}.log" for at in range(files)], files * 40_000
     everything = pl.concat(many_flows(second, count)).select(list(flows.SCHEMA))
     for at, path in enumerate(paths):
-        path.write_text(zeek.as_log(everything.slice(at * 100_000, 100_000)))
-    nsl = casewise.read(NSL_TRAIN)[:5000]
-    selector = casewise.selection.SequentialSelector("forward", "svm", 6, shortcuts=False)
+        path.write_text(zeek.as_log(everything.slice(at * 40_000, 40_000)))
+    nsl = casewise.read(NSL_TRAIN)[:2000]
+    selector = casewise.selection.SequentialSelector("forward", "svm", 3, shortcuts=False)
     jobs = {
-        "Detection, 1.6 million flows in 16 Zeek logs": lambda c: write(
-            c.detect(base, paths), folder / "out.csv"
-        ),
+        "Detection, 960,000 flows in 24 Zeek logs": lambda c: list(c.detect(base, paths)),
+        "The same, written as CSV": lambda c: write(c.detect(base, paths), folder / "out.csv"),
         "Forward selection with an SVM, no short cuts": lambda _: selector.fit(
             nsl[:, :41], nsl["label"] == "normal"
         ),
@@ -134,8 +133,10 @@ def cluster(folder, files=16):
             connect(local.scheduler_address) as connected,
         ):
             list(connected.detect(base, paths[:4]))
+            selector.fit(nsl[:200, :6], nsl["label"][:200] == "normal")
+            CaseBase.build(nsl[:100], weights="genetic")
             for name, job in jobs.items():
-                times[name].append(timed(lambda job=job, connected=connected: job(connected), 2)[1])
+                times[name].append(timed(lambda job=job, connected=connected: job(connected))[1])
     rows = [(name, one, two, one / two) for name, (one, two) in times.items()]
     table(["Seconds", "One worker", "Two", "Faster by"], rows)
 
