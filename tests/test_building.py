@@ -207,3 +207,23 @@ def test_costs_move_the_verdict():
     found = base.detect({"x": np.linspace(0.3, 0.45, 50)})
     assert (found["verdict"] == "ill").mean() > 0.9 and found["confidence"].mean() < 0.5
     assert set(table["label"].gather(found.filter(verdict="ill")["case_id"])) == {"ill"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "big,large\nod*,rare",
+        "Family;Label\nlarge;big\nrare;od*",
+        "label,why,family\nbig,a,large\nod*,,rare",
+    ],
+)
+def test_families_columns_are_found_by_their_names(text, tmp_path):
+    (tmp_path / "f").write_text(text)
+    base = CaseBase.build(fruit(), families=tmp_path / "f", weights="equal")
+    assert base.state.labels.names == ("large", "normal", "rare") and len(base) == 300
+
+
+def test_costs_may_have_their_true_labels_last(tmp_path):
+    (tmp_path / "c").write_text("odd,normal,big,actual\n2,1,0,big\n4,0,3,normal\n0,6,5,odd\n")
+    base = CaseBase.build(fruit(), costs=tmp_path / "c", weights="equal")
+    assert base.state.model.tuning.costs.tolist() == [[0, 1, 2], [3, 0, 4], [5, 6, 0]]

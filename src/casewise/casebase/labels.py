@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -90,16 +91,10 @@ class Families:
 
     @classmethod
     def of(cls, source: FamilySource | None) -> "Families":
-        """From a mapping, or a file of two columns. A header row is a rule that matches nothing."""
+        """From a mapping, or a file of labels and their families."""
         if source is None:
             return cls()
-        if isinstance(source, Mapping):
-            pairs = list(source.items())
-        else:
-            table = read(source, header=False)
-            if table.width != 2:
-                raise CasewiseError(f"{source} must have two columns: a label, and its family.")
-            pairs = table.cast(pl.String).rows()
+        pairs = list(source.items()) if isinstance(source, Mapping) else _pairs(source)
         rules: dict[str, str] = {}
         for pattern, family in pairs:
             name = str(family).strip() if value_key(family) else ""
@@ -128,3 +123,18 @@ class Families:
             families = [n if f is None else f for n, f in zip(names, families, strict=True)]
         merged, number = spelled(pl.Series(families, dtype=pl.String))
         return merged, np.append(number, -1).astype(np.int32)[numbers]
+
+
+def _pairs(path: str | os.PathLike[str]) -> list[Any]:
+    """A header that says neither "label" nor "family" is a rule that matches nothing."""
+    table = read(path, header=False).cast(pl.String)
+    top = [value_key(cell) for cell in table.row(0)] if table.height else []
+    if "family" in top and len(top) > 1:
+        others = [at for at, name in enumerate(top) if name != "family"]
+        own = [at for at in others if top[at] in ("label", "pattern")] or others
+        table = table[1:, [*own, top.index("family")]]
+    if table.width != 2:
+        raise CasewiseError(f'{path} must have two columns, or name them "label" and "family".')
+    if table.is_empty() or table.to_series().has_nulls():
+        raise CasewiseError(f"{path} needs a label or a pattern in each row, and at least one row.")
+    return table.rows()

@@ -45,11 +45,13 @@ class Race:
         cluster, parts = workers(), []
         size = 16 * thread_count() if self.evaluator.is_costly else 64
         size = 32 * cluster.count if cluster else size
+        # Costly subsets differ much in cost, so workers take a few at a time.
+        portions = 12 if self.evaluator.is_costly else 2
         for start in range(0, len(subsets), size):
             if self.known and time.monotonic() > self.deadline:
                 raise OutOfTime
             some = subsets[start : start + size]
-            step = -(-len(some) // (2 * cluster.count)) if cluster else size
+            step = -(-len(some) // (portions * cluster.count)) if cluster else size
             jobs = [(some[at : at + step], folds, share) for at in range(0, len(some), step)]
             scores = cluster.map(self._work, jobs) if cluster else list(map(self._work, jobs))
             parts.append(np.nan_to_num(np.vstack(scores), nan=-np.inf))

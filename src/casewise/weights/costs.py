@@ -44,7 +44,12 @@ def cost_matrix(source: CostSource, truths: Sequence[str], verdicts: Sequence[st
 
 
 def _read(path: str | os.PathLike[str]) -> dict[Any, dict[Any, float]]:
-    truths, *columns = read(path, header=True).get_columns()
+    columns = read(path, header=True).get_columns()
+    worded = [at for at, column in enumerate(columns) if column.dtype == pl.String]
+    is_last = worded == [len(columns) - 1] and value_key(columns[0].name) in map(
+        value_key, columns[-1]
+    )
+    truths = columns.pop(-is_last)
     across = [re.sub(r"_\d+$", "", column.name) for column in columns]
     repeats = [c.name for c, n in zip(columns, across, strict=True) if n != c.name and n in across]
     keys = list(map(value_key, truths))
