@@ -227,3 +227,8 @@ def test_costs_may_have_their_true_labels_last(tmp_path):
     (tmp_path / "c").write_text("odd,normal,big,actual\n2,1,0,big\n4,0,3,normal\n0,6,5,odd\n")
     base = CaseBase.build(fruit(), costs=tmp_path / "c", weights="equal")
     assert base.state.model.tuning.costs.tolist() == [[0, 1, 2], [3, 0, 4], [5, 6, 0]]
+
+
+def test_a_baseline_leaves_out_what_is_called_not_normal():
+    labels = ["Normal", "not normal", "non-benign", "unknown attack", "Background-UDP"] * 60
+    assert len(CaseBase.build(fruit().with_columns(label=pl.Series(labels)), baseline=True)) == 120

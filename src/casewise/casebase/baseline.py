@@ -20,6 +20,7 @@ from casewise.similarity.space import Space
 from casewise.tables.frames import beside
 
 _QUIET = {*roles.NORMAL, "background", "unknown", "0", "false"}
+_LOUD = {"not", "non", "attack", "malicious"}
 _FEWEST_HOSTS = 10
 _ISOLATION = 1.5
 
@@ -70,7 +71,7 @@ def _harmless(labels: list[str], normal: Sequence[object] | None) -> list[bool]:
     if normal:
         chosen = roles.find_normal(labels, normal)
         return [label in chosen for label in labels]
-    return [not _QUIET.isdisjoint(words(label)) for label in labels]
+    return [not _QUIET.isdisjoint(own) and _LOUD.isdisjoint(own) for own in map(words, labels)]
 
 
 def isolation(space: Space, coordinates: Array, hosts: pl.Series) -> Array:
