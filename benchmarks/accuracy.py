@@ -91,7 +91,7 @@ def main(*names):
         print(f"Tables {title}:\n")
         table(results.columns, pl.concat([results, means], how="diagonal").rows())
         errors = 1 - results["casewise", *PEERS].mean().to_numpy()[0]
-        ratios.append((f"Tables {title}", *errors[0] / errors[1:]))
+        ratios.append((f"Tables {title}", *map("{:.2f}".format, errors[0] / errors[1:])))
     table(["casewise's errors, as a share of those of", *PEERS], ratios)
     if not names:
         table(["Awkward table", "Accuracy", "Seconds to fit"], awkward())

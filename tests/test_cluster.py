@@ -90,3 +90,6 @@ def test_the_command(run, office, logs):
     assert "Cannot use the cluster" in run(
         "detect", office.path, logs[0], "--cluster", "nothing://", fails=True
     )
+    assert "CLIENT__CERT" in run(
+        "detect", office.path, logs[0], "--cluster", "tls://127.0.0.1:9", fails=True
+    )

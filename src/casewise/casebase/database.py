@@ -119,7 +119,7 @@ class Database:
 
 def refuse_to_overwrite(path: str | os.PathLike[str]) -> None:
     if Path(path).expanduser().exists():
-        raise CasewiseError(f"{path} exists already. Pass --force to replace it.")
+        raise CasewiseError(f"{path} exists already. To replace it, pass --force, or force=True.")
 
 
 @contextmanager

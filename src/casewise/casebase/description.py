@@ -37,7 +37,10 @@ def describe(state: State) -> dict[str, Any]:
             for j in schema.table_order
             if state.next_id
         ],
-        "set_aside": schema.aside,
+        "set_aside": {
+            name: "it splits the validation" if name in (layout.group_by, layout.time_by) else why
+            for name, why in schema.aside.items()
+        },
         "left_out": layout.left_out,
         "aggregate": AGGREGATES[state.model.encoding.space.aggregate],
         "most_cases": state.model.most_cases,

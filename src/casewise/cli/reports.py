@@ -27,7 +27,7 @@ def left_out(counts: dict[str, int]) -> None:
         ]
         say(
             f"Left out {counted(sum(counts.values()), 'row')} "
-            f"with no label or family: {_some(kinds, 8)}"
+            f"that no label of the base fits: {_some(kinds, 8)}"
         )
 
 

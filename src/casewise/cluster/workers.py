@@ -10,7 +10,7 @@ from typing import Any
 import cloudpickle
 import dask
 import polars as pl
-from distributed import Client, KilledWorker, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, Security
 from distributed.comm import normalize_address, resolve_address
 
 from casewise.casebase import CaseBase
@@ -21,6 +21,10 @@ from casewise.tables import ReadOptions
 from casewise.tables.reading import Paths
 
 _PATIENCE, _KEPT = 30, 8
+_NO_CERTIFICATE = (
+    "TLS needs DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and the same ending in CLIENT__CERT and "
+    "CLIENT__KEY."
+)
 _LOCAL: dict[str, list[str]] = {
     f"distributed.{part}.http.routes": [] for part in ("scheduler", "worker")
 }
@@ -92,6 +96,8 @@ def connect(address: str) -> Iterator[Cluster]:
         try:
             if isinstance(target, str):
                 resolve_address(normalize_address(target))
+                if target.startswith("tls:") and not Security().tls_client_cert:
+                    raise ValueError(_NO_CERTIFICATE)
             client = stack.enter_context(Client(target, timeout=10, set_as_default=False))
             client.wait_for_workers(1, _PATIENCE)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
