@@ -77,11 +77,9 @@ def sizes(folder, most=SIZES[-1]):
 def corrections(folder, count=100_000):
     """Ten to a change, and each change durable. The fresh build has the same cases."""
     first, second = ctu13()
-    built, taught, records = (
-        pl.concat(many_flows(first, 125_000)),
-        second[:count],
-        second[-100_000:],
-    )
+    built = pl.concat(many_flows(first, 125_000))
+    taught = second[:count]
+    records = second[-100_000:]
     base = CaseBase.build(built, families=BOTNET, path=folder / "taught.cases")
     taught, start = base.stream().prepared(base.state, taught), time.perf_counter()
     for row in range(0, count, 10):

@@ -73,10 +73,8 @@ def iot23():
 
 def sensors(folder):
     """One capture through each sensor, beside Zeek's log of it."""
-    capture, ends = (
-        SHARED / "formats/pcap/wikipedia.pcap",
-        ["src_ip", "src_port", "dst_ip", "dst_port"],
-    )
+    capture = SHARED / "formats/pcap/wikipedia.pcap"
+    ends = ["src_ip", "src_port", "dst_ip", "dst_port"]
     logs = {
         "casewise, from the capture": capture,
         "nfdump": SHARED / "formats/nfdump/wikipedia.nfdump.csv",

@@ -34,10 +34,8 @@ def shared():
 def fruit(count=300, seed=0):
     """Size and colour decide the label. `noise` does not."""
     random = np.random.default_rng(seed)
-    size, colour = (
-        random.uniform(1, 9, count).round(3),
-        random.choice(["red", "green", "blue"], count),
-    )
+    size = random.uniform(1, 9, count).round(3)
+    colour = random.choice(["red", "green", "blue"], count)
     label = np.where(size > 6, "big", np.where(colour == "blue", "odd", "normal"))
     noise = random.normal(size=count).round(3)
     return pl.DataFrame({"size": size, "colour": colour, "noise": noise, "label": label})

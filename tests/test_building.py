@@ -138,10 +138,8 @@ def test_the_score_keeps_growing_outside_the_training_range(base):
 
 @pytest.mark.parametrize("budget", [0.01, 0.05])
 def test_false_alarms_meet_the_budget(budget):
-    base, normal = (
-        CaseBase.build(fruit(30_000), false_alarms=budget),
-        fruit(20_000, 1).filter(label="normal"),
-    )
+    base = CaseBase.build(fruit(30_000), false_alarms=budget)
+    normal = fruit(20_000, 1).filter(label="normal")
     assert budget / 2 < base.detect(normal)["alert"].mean() < budget * 1.5
 
 

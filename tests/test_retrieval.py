@@ -123,10 +123,8 @@ def test_time_sensitive_weights_stay_exact(seed):
 def test_ties_go_to_the_oldest_case_whatever_the_batch():
     world = World(0, 50)
     copies = Cases(*(np.concatenate([column] * 40) for column in world.cases))
-    engine, queries = (
-        Engine.of(world.measures, copies, world.profiles),
-        Queries.of(world.records(900)),
-    )
+    engine = Engine.of(world.measures, copies, world.profiles)
+    queries = Queries.of(world.records(900))
     [keys] = in_order(engine, queries, lambda part: (engine.nearest(part, 3),))
     ids = unpack(keys)[0]
     assert (ids[:, 0] < 50).all() and (np.diff(ids) > 0).all()
@@ -162,10 +160,8 @@ def test_largest_picks_positive_amounts_in_order():
 
 def test_strangeness_follows_its_formula():
     world = World(0, 60)
-    widest, tops = (
-        np.array([1, 1] + [np.inf] * 7, np.float32),
-        np.array([5, np.inf] + [1] * 7, np.float32),
-    )
+    widest = np.array([1, 1] + [np.inf] * 7, np.float32)
+    tops = np.array([5, np.inf] + [1] * 7, np.float32)
     gauge = Gauge(world.profiles[0].astype(np.float32), widest, np.zeros(9, np.float32), tops)
     records, cases = world.records(60), world.cases.coordinates
     one_gap = (records == MISSING) != (cases == MISSING)
@@ -179,10 +175,8 @@ def test_strangeness_follows_its_formula():
 def test_an_axis_interpolates_and_keeps_growing_outside():
     random = np.random.default_rng(0)
     knots, positions = np.sort(random.normal(size=20)), np.linspace(0, 1, 20) ** 2
-    space, inside = (
-        Space((Axis(knots, positions, 0.5, 0.2),)),
-        random.uniform(knots[0], knots[-1], 500),
-    )
+    space = Space((Axis(knots, positions, 0.5, 0.2),))
+    inside = random.uniform(knots[0], knots[-1], 500)
     np.testing.assert_allclose(
         space.encode(inside[None])[:, 0], np.interp(inside, knots, positions), atol=1e-6
     )

@@ -180,3 +180,8 @@ def test_thresholds_hold_when_flows_are_out_of_order(rules, seconds, fires):
     )
     tries = pl.concat(FLOW.with_columns(pl.col("ts") + pl.duration(seconds=n)) for n in seconds)
     assert base.detect(tries)["alert"].any() == fires
+
+
+def test_variables_that_repeat_one_another_are_read_once():
+    variables = {f"V{n}": f"[{','.join([f'$V{n + 1}'] * 50)}]" for n in range(7)} | {"V7": "22"}
+    assert ranges.parse("$V0", ranges.ports, variables) == (22, 23)

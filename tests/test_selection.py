@@ -129,10 +129,8 @@ class Lookup:
     ],
 )
 def test_searches_differ_on_a_trap(search, expected):
-    race, plan = (
-        Race(Lookup(), 1),
-        searches.Plan([(at,) for at in range(6)], size=3 + (search == "floating")),
-    )
+    race = Race(Lookup(), 1)
+    plan = searches.Plan([(at,) for at in range(6)], size=3 + (search == "floating"))
     searches.SEARCHES[search](race, plan)
     assert max((subset for subset in race.path if len(subset) == 3), key=race.score) == expected
 
@@ -156,10 +154,8 @@ def test_kernel_bayes_follows_its_formula():
     step, joint = np.ptp(values) / 149, []
     for label in (0, 1):
         own = np.rint(values[labels == label] / step)
-        width, gaps = (
-            max(np.ptp(own) / np.sqrt(len(own)), 1 / 6),
-            np.abs(np.rint(new / step)[:, None] - own),
-        )
+        width = max(np.ptp(own) / np.sqrt(len(own)), 1 / 6)
+        gaps = np.abs(np.rint(new / step)[:, None] - own)
         joint.append(
             (len(own) + 1)
             * (norm.sf((gaps - 0.5) / width) - norm.sf((gaps + 0.5) / width)).mean(axis=1)

@@ -308,10 +308,8 @@ def test_exported_text_stays_text(server):
 
 
 def test_quality_and_the_report_have_the_same_plots(server, run, path, tmp_path):
-    api, table = (
-        server.analyst,
-        fruit(200, 1).with_columns(label=pl.col("label").replace("odd", "<b>$x$")),
-    )
+    api = server.analyst
+    table = fruit(200, 1).with_columns(label=pl.col("label").replace("odd", "<b>$x$"))
     finished(api, api.post("quality/held-out"))
     assert ok(api.get("quality"))["evaluation"]["figures"]["rows"] == 300
     finished(api, api.post("quality/uploads", content=table.write_csv()))

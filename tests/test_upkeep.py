@@ -98,10 +98,8 @@ def test_many_corrections_are_stored_together_and_keep_their_history(path, monke
 @pytest.fixture(scope="module")
 def crowd():
     table = fruit(6000)
-    wrong, rare = (
-        table.filter(pl.col("size") > 8)[0],
-        fruit(3, 5).with_columns(size=pl.col("size") + 50),
-    )
+    wrong = table.filter(pl.col("size") > 8)[0]
+    rare = fruit(3, 5).with_columns(size=pl.col("size") + 50)
     odd = [
         wrong.with_columns(label=pl.lit("odd"), noise=0.0),
         rare.with_columns(label=pl.lit("rare")),
@@ -158,10 +156,8 @@ def everything_in(path):
 
 @pytest.mark.parametrize("count", [20, 200])
 def test_purge_leaves_no_trace(tmp_path, count):
-    path, table = (
-        tmp_path / "b",
-        fruit(count).with_columns(name=pl.lit("x"), src_ip=pl.lit("10.0.0.1")),
-    )
+    path = tmp_path / "b"
+    table = fruit(count).with_columns(name=pl.lit("x"), src_ip=pl.lit("10.0.0.1"))
     table[3, "colour"], table[3, "name"] = "secret-colour-of-case-three", "secret-name"
     base = CaseBase.build(table, path=path, schema={"name": EditDistance()}, weights="equal")
     record = table.row(0, named=True) | {"name": "secret-two", "src_ip": "secret-host"}

@@ -208,11 +208,9 @@ def _apart(model: Model, held: Understood, label: Array, place: Array, group: Ar
 def _calibrated(state: State, held: Understood, usable: Array) -> State:
     """Among all the cases, records lie nearer to their precedents than they did in the sample."""
     progress.report("Calibrating on all the cases")
-    tuning, space, budget = (
-        state.model.tuning,
-        state.model.encoding.space,
-        state.model.layout.false_alarms,
-    )
+    tuning = state.model.tuning
+    space = state.model.encoding.space
+    budget = state.model.layout.false_alarms
     trial = Trial(
         space, held.rows, held.rows, state.engine.changed(live=usable), queries_of(held.rows, space)
     )

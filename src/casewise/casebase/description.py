@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from casewise.casebase.database import FORMAT
+from casewise.casebase.showing import labels_in_use
 from casewise.casebase.state import State
 from casewise.similarity.declaration import IGNORE, entry_of
 from casewise.similarity.deltas import AGGREGATES
@@ -14,7 +15,6 @@ def describe(state: State) -> dict[str, Any]:
     layout, tuning, schema = state.model.layout, state.model.tuning, state.schema
     cases, calibration = state.engine.cases, tuning.calibration
     counts = np.bincount(cases.label[cases.live], minlength=len(state.labels.names))
-    commonest = [at for at in np.argsort(-counts, kind="stable") if counts[at] and schema.label]
     overall = state.engine.profiles[0]
     return {
         "format": FORMAT,
@@ -22,7 +22,7 @@ def describe(state: State) -> dict[str, Any]:
         "cases": int(cases.live.sum()),
         "taught": len(np.unique(state.lessons.ids)),
         "label": schema.label,
-        "labels": {state.labels.names[at]: int(counts[at]) for at in commonest},
+        "labels": {state.labels.names[at]: int(counts[at]) for at in labels_in_use(state)},
         "normal": state.labels.normal_names,
         "features": [
             {

@@ -68,10 +68,8 @@ def recalibrate(
         parts.append(Evidence(*(column[usable] for column in seen)))
         while sum(len(part.case) for part in parts) - len(parts[0].case) >= _MOST_ROWS:
             parts.popleft()
-    evidence, budget = (
-        Evidence(*map(np.concatenate, zip(*parts, strict=True))),
-        state.model.layout.false_alarms,
-    )
+    evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+    budget = state.model.layout.false_alarms
     count, ones = len(evidence.case), np.ones(len(evidence.case))
     if count < 2 / budget:
         raise CasewiseError(

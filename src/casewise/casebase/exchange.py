@@ -150,10 +150,8 @@ def _state(
     if schema.label is not None:
         labels, own["label"] = labels_of(model.layout, labels, frame, None, False)
     placed = model.encoding.space.encode(schema.values(frame))
-    own["weight"], own["isolation"] = (
-        _numbers(marks, "rows", 1, 1e-9),
-        _numbers(marks, "isolation", 0),
-    )
+    own["weight"] = _numbers(marks, "rows", 1, 1e-9)
+    own["isolation"] = _numbers(marks, "isolation", 0)
     kin = fingerprints(placed.view(np.uint32)) + _numbers(marks, "twin", ids).astype(np.uint64)
     rising = np.argsort(ids)
     own["twin"][rising] = ids[rising][twins(kin[rising], own["label"][rising])]
@@ -166,11 +164,9 @@ def _state(
         np.zeros((count, placed.shape[1]), np.float32),
         np.full(count, np.nan),
     )
-    stock.facts[ids], stock.coordinates[ids], stock.years[ids] = (
-        own,
-        placed,
-        model.encoding.years(frame),
-    )
+    stock.facts[ids] = own
+    stock.coordinates[ids] = placed
+    stock.years[ids] = model.encoding.years(frame)
     source = np.full(count, len(ids))
     source[ids] = np.arange(len(ids))
     table = stack([frame, frame.clear(1)])[source]

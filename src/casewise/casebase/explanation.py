@@ -113,10 +113,8 @@ def _compare(state: State, queries: Queries, case: int, values: dict[str, Any]) 
     units = np.floor(weights(engine.weighted, case, queries.years[0]))
     # What rounding down has lost goes to the heaviest feature, so that the weights sum to 1.
     units[units.argmax()] += UNIT - units.sum()
-    terms, alike = (
-        engine.terms(queries, ids := np.array([case])),
-        engine.similarities(queries, ids)[0],
-    )
+    terms = engine.terms(queries, ids := np.array([case]))
+    alike = engine.similarities(queries, ids)[0]
     kept = units - terms[0] if engine.measures.packed.aggregate == MEAN else units * alike
     return Comparison(
         case,
@@ -137,10 +135,8 @@ def _summary(
         first, _, last = result[column].replace("; ", ", ").rpartition(", ")
         return f"{first} and {last}" if first else last
 
-    verdict, like = (
-        result["verdict"],
-        f"case {precedent.case_id} ({precedent.similarity:.1%} similar)",
-    )
+    verdict = result["verdict"]
+    like = f"case {precedent.case_id} ({precedent.similarity:.1%} similar)"
     if taught:
         return f"Taught as {verdict}: it equals case {precedent.case_id}."
     if is_unlike := result.get("finding") in (verdicts.UNLIKE, verdicts.STRANGE):

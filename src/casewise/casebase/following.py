@@ -119,10 +119,8 @@ def _judged(stream: Stream, tail: Tail, lines: bytes) -> Iterator[Judged]:
                 raise
             if bad > _MOST_NOTES:
                 continue
-            line, problem = (
-                quoted(part.decode(errors="replace").strip()),
-                str(error).split(": ", 1)[-1],
-            )
+            line = quoted(part.decode(errors="replace").strip())
+            problem = str(error).split(": ", 1)[-1]
             progress.notice(f"{tail.path}: skipped the line {line}: {problem}")
         else:
             yield from stream.judge_batches(batches)

@@ -64,10 +64,8 @@ class Hosts:
         ]
         if (more := len(numbers) - len(self._flows)) > 0:
             more = max(more, len(self._flows))
-            self._flows, self._cells = (
-                np.pad(self._flows, (0, more)),
-                np.pad(self._cells, ((0, more), (0, 0))),
-            )
+            self._flows = np.pad(self._flows, (0, more))
+            self._cells = np.pad(self._cells, ((0, more), (0, 0)))
         np.add.at(self._flows, host, 1)
         csm, context = cells.outputs(signals(result), np.array(cells.WEIGHTS))
         cells.mature_alone(self._cells, host, csm, context, _LIFESPAN)
@@ -86,10 +84,8 @@ class Hosts:
         is_sure = found.resembles & (found.confidence >= _SURE)
         table = result.table().with_columns(host=host, first=times, last=times, is_sure=is_sure)
         finding = pl.col("finding")
-        by_rule, is_attack = (
-            finding == verdicts.RULE,
-            finding.is_in([verdicts.KNOWN, verdicts.TAUGHT]),
-        )
+        by_rule = finding == verdicts.RULE
+        is_attack = finding.is_in([verdicts.KNOWN, verdicts.TAUGHT])
         rule = pl.col("rule") if "rule" in table else pl.lit(None)
         alerts = table.filter("alert").with_columns(
             what=pl.when(by_rule)

@@ -78,10 +78,8 @@ class Stream:
                     matching.hits(state.model.rules, frame, self.counts)
 
     def queries(self, state: State, records: Records) -> Queries:
-        model, one = (
-            state.model,
-            records[0] if type(records) is list and len(records) == 1 else records,
-        )
+        model = state.model
+        one = records[0] if type(records) is list and len(records) == 1 else records
         is_plain = not (model.layout.are_flows or state.scopes.shapes or model.encoding.dated_by)
         if type(one) is dict and is_plain and (values := state.schema.values_of(one)) is not None:
             return Queries.of(model.encoding.space.encode(values))

@@ -70,10 +70,8 @@ def _tour(folder: Path) -> None:
             "2. Tuesday's log also holds a DNS tunnel and a new backup job. These hosts stand out."
         )
         with screen.working():
-            before, hosts = (
-                base.detect(tuesday, all_columns=True),
-                base.incidents(tuesday, budget=2),
-            )
+            before = base.detect(tuesday, all_columns=True)
+            hosts = base.incidents(tuesday, budget=2)
         reports.incidents(hosts)
 
         is_backup = (pl.col("dst_port") == KINDS["backup"].port) & (pl.col("label") == "normal")

@@ -94,10 +94,8 @@ def build(
         if is_restored := is_plain and len(data) == 1 and exchange.is_export(data[0]):
             base = CaseBase.restore(data[0], output, force=force, note=note)
         else:
-            note, table = (
-                note or f"From {', '.join(data)}",
-                data.batches(),
-            )
+            note = note or f"From {', '.join(data)}"
+            table = data.batches()
             base = CaseBase.build(table, path=output, force=force, note=note, **choices)
     screen.say(f"{'Restored' if is_restored else 'Built'} {output}")
     reports.base(base.info())

@@ -40,10 +40,8 @@ def compare(
 ) -> pl.DataFrame:
     """A row for each method: accuracy, macro F1, and the seconds it took to learn and to judge."""
     state, examples = base.state, base.examples()
-    terms, frame = (
-        Terms(state, Families.of(families), label),
-        base.stream().prepared(state, records),
-    )
+    terms = Terms(state, Families.of(families), label)
+    frame = base.stream().prepared(state, records)
     names, numbers = spelled(terms.column(frame))
     truths = np.array([*map(terms.truth, names), ""])[numbers]
     queries, values = state.queries(frame), state.schema.values(frame)

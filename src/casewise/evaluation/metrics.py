@@ -59,10 +59,8 @@ def held_out(base: CaseBase) -> dict[str, Any]:
     fitted = Fitted(state.model.encoding.space, tuning.weights, tuning.calibration)
 
     def judged(mask: Array) -> tuple[list[str], Array, Findings]:
-        judge, held = (
-            fitted.judge(examples.take(~mask), state.labels.is_normal),
-            examples.take(mask),
-        )
+        judge = fitted.judge(examples.take(~mask), state.labels.is_normal)
+        held = examples.take(mask)
         return names, held.label, judge.findings(queries_of(held, fitted.space))
 
     return _figures(map(judged, masks), Terms(state, Families()), None)

@@ -79,10 +79,8 @@ def _findings(
     examples = examples.take(
         np.arange(min(len(examples), rows or enough_rows(selector) or len(examples)))
     )
-    result, names = (
-        nested(selector, examples, normal, is_nested),
-        [schema.names[j] for j in order],
-    )
+    result = nested(selector, examples, normal, is_nested)
+    names = [schema.names[j] for j in order]
     return {
         "features": [names[j] for j in result.outcome.chosen],
         "out_of": len(names),

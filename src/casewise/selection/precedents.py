@@ -39,11 +39,9 @@ class CaseEvaluator:
     def _score(self, subset: Subset, folds: Sequence[int]) -> list[float]:
         p, columns = self._problem, list(subset)
         first, kind = p.kinds(subset)
-        points, label, blank = (
-            self._coordinates[first].take(columns, 1),
-            p.label[first],
-            np.zeros(len(first)),
-        )
+        points = self._coordinates[first].take(columns, 1)
+        label = p.label[first]
+        blank = np.zeros(len(first))
         measures = self._measures.on(columns)
         cases = Cases.of(points, label, blank + 1, blank, blank)
         engine = Engine.of(measures, cases, np.full((1, len(subset)), 1 / len(subset)))

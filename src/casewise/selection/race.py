@@ -67,10 +67,8 @@ class Race:
         alive = [subset for subset in candidates if subset not in self.known]
         if self.deadline < np.inf and not self.known:
             self.measure(alive[:1])  # So that there is an answer when time runs out.
-        is_costly, glances = (
-            self.evaluator.is_costly,
-            self.evaluator.can_glance and self.has_rows_to_spare,
-        )
+        is_costly = self.evaluator.is_costly
+        glances = self.evaluator.can_glance and self.has_rows_to_spare
         if self.drops_early and glances and len(alive) >= _WORTH_A_GLANCE:
             glance = self._scores(alive, range(1 if is_costly else self.folds), _FIRST_SHARE)
             alive = [alive[at] for at in _leaders(glance.sum(axis=1))]

@@ -81,11 +81,9 @@ class Selector(SelectorMixin, TableEstimator):
 
     def run(self, problem: Problem) -> Outcome:
         """An interrupt, or the end of the time budget, gives the best subset so far."""
-        race, plan, stopped_by = (
-            Race(self.evaluator_for(problem), len(problem.splits)),
-            self._plan(problem),
-            None,
-        )
+        race = Race(self.evaluator_for(problem), len(problem.splits))
+        plan = self._plan(problem)
+        stopped_by = None
         try:
             self._search(problem, race, plan)
         except (OutOfTime, KeyboardInterrupt) as stop:

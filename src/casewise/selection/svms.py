@@ -28,10 +28,8 @@ def svm(kind: str, kernel: str, label: Array) -> Any:
     """One of the `KINDS`, for standardised rows with these labels."""
     if kernel not in KERNELS:
         raise unknown("kernel", kernel, KERNELS)
-    sizes, shared = (
-        np.unique(label, return_counts=True)[1],
-        {"kernel": kernel, "max_iter": _MOST_STEPS},
-    )
+    sizes = np.unique(label, return_counts=True)[1]
+    shared = {"kernel": kernel, "max_iter": _MOST_STEPS}
     # ν is infeasible above twice the smaller label's share of any pair, in any fold.
     nu = min(0.1, sizes.min() / (sizes.min() + sizes.max()))
     return {

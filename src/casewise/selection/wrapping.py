@@ -42,16 +42,12 @@ class WrapperEvaluator:
         merges: bool,
     ) -> None:
         self._problem, self._model, self._is_scaled = problem, clone(model), is_scaled
-        self._targets, self._takes_weights = (
-            classes[problem.label],
-            has_fit_parameter(model, "sample_weight"),
-        )
+        self._targets = classes[problem.label]
+        self._takes_weights = has_fit_parameter(model, "sample_weight")
         # These settings count rows, so merging would change their meaning.
         counts_rows = getattr(model, "class_weight", None) == "balanced" or isinstance(model, NuSVC)
-        self._merges, self._keeps_gaps = (
-            merges and not counts_rows,
-            get_tags(model).input_tags.allow_nan,
-        )
+        self._merges = merges and not counts_rows
+        self._keeps_gaps = get_tags(model).input_tags.allow_nan
         self._is_one_class = isinstance(model, OneClassSVM)
         is_plain = self._is_one_class or (scoring in (None, "accuracy") and is_classifier(model))
         self._scorer = None if is_plain else check_scoring(model, scoring)

@@ -38,10 +38,8 @@ class Fine(WordMeasure):
 
     def against(self, words: Sequence[str]) -> Comparer:
         numbers, curve = np.array(words, np.float64)[:, None], self.measure.curve(self.span)
-        measures, origin = (
-            Measures(pack([None], [0], [1], {0: curve})),
-            np.zeros_like(numbers, "f4"),
-        )
+        measures = Measures(pack([None], [0], [1], {0: curve}))
+        origin = np.zeros_like(numbers, "f4")
 
         def compare(word: str) -> Array:
             gaps = np.subtract(

@@ -125,10 +125,8 @@ def _typed(text: pl.Series, attribute: _Attribute) -> pl.Series:
         column = text.replace_strict(
             spellings, default=None, return_dtype=pl.Enum(attribute.values)
         )
-        wrong, expected = (
-            column.is_null() & text.is_not_null(),
-            f"one of {listed(attribute.values)}",
-        )
+        wrong = column.is_null() & text.is_not_null()
+        expected = f"one of {listed(attribute.values)}"
     else:
         pattern = re.sub("|".join(_JAVA_DATES), lambda m: _JAVA_DATES[m[0]], attribute.pattern)
         lacking = "".join(field for field in (" %m", " %d") if field[1:] not in pattern)

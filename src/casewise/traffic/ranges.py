@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
+from functools import cache
 from ipaddress import ip_address, ip_network
 
 from casewise.errors import CasewiseError, quoted
@@ -90,33 +91,33 @@ def compared(text: str) -> Ranges:
     return without((n, n + 1)) if sign in ("!", "!=") else tests[sign]
 
 
-def parse(
-    text: str, single: Callable[[str], Ranges], variables: Mapping[str, str], depth: int = 0
-) -> Ranges:
+def parse(text: str, single: Callable[[str], Ranges], variables: Mapping[str, str]) -> Ranges:
     """A list holds what any of its members holds, less what any negated member names."""
-    text = text.strip()
-    if depth > DEEPEST:
-        raise CasewiseError(f"lists and variables may nest {DEEPEST} deep at most")
-    if text.casefold() == "any":
-        return EVERYTHING
-    if text.startswith("!"):
-        return without(parse(text[1:], single, variables, depth + 1))
-    if text.startswith("$"):
-        if text[1:] not in variables:
-            raise CasewiseError(f"{text} is not defined. Pass --var {text[1:]}=...")
-        return parse(variables[text[1:]], single, variables, depth + 1)
-    members = _members(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
-    if members == [text]:
-        try:
-            return single(text)
-        except ValueError:
-            raise CasewiseError(f"cannot read {quoted(text)}") from None
-    sets = [
-        (m.startswith("!"), parse(m.removeprefix("!"), single, variables, depth + 1))
-        for m in members
-    ]
-    wanted = [ranges for is_negated, ranges in sets if not is_negated] or [EVERYTHING]
-    return without(union([without(union(wanted)), *(r for is_negated, r in sets if is_negated)]))
+
+    @cache  # Or variables that repeat one another would take exponential time.
+    def read(text: str, depth: int) -> Ranges:
+        text = text.strip()
+        if depth > DEEPEST:
+            raise CasewiseError(f"lists and variables may nest {DEEPEST} deep at most")
+        if text.casefold() == "any":
+            return EVERYTHING
+        if text.startswith("!"):
+            return without(read(text[1:], depth + 1))
+        if text.startswith("$"):
+            if text[1:] not in variables:
+                raise CasewiseError(f"{text} is not defined. Pass --var {text[1:]}=...")
+            return read(variables[text[1:]], depth + 1)
+        members = _members(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
+        if members == [text]:
+            try:
+                return single(text)
+            except ValueError:
+                raise CasewiseError(f"cannot read {quoted(text)}") from None
+        sets = [(m.startswith("!"), read(m.removeprefix("!"), depth + 1)) for m in members]
+        wanted = [ranges for is_negated, ranges in sets if not is_negated] or [EVERYTHING]
+        return without(union([without(union(wanted)), *(r for negated, r in sets if negated)]))
+
+    return read(text, 0)
 
 
 def _members(text: str) -> list[str]:

@@ -126,10 +126,8 @@ def decide(inbox: Inbox, said: Verdict, who: str) -> dict[str, Any]:
             effect = _effect(inbox, taught)
         elif said.action == "mute":
             # A mute is of the group, so an alert that is judged into another comes out of it.
-            decision, ids = (
-                decision._replace(status=MUTED, muted={n: own[n] for n in ALIKE}),
-                ids[:0],
-            )
+            decision = decision._replace(status=MUTED, muted={n: own[n] for n in ALIKE})
+            ids = ids[:0]
         return inbox.record(decision, ids)._asdict() | effect
 
 

@@ -108,10 +108,8 @@ class Inbox:
                         if len(ids) and ids.max() < first:
                             self._decisions[at] = decision, ids[:0]
                             self.ledger.put_decision(*self._decisions[at])
-                self._runs, self.version = (
-                    [r for r in self._runs if r.first >= first],
-                    self.version + 1,
-                )
+                self._runs = [r for r in self._runs if r.first >= first]
+                self.version = self.version + 1
 
     def decisions(self) -> list[Decision]:
         """Oldest first. One that went with a correction is undone just when that is."""

@@ -55,10 +55,8 @@ def kinds(state: State, found: Findings, by_rule: Array) -> Array:
 
 def fixed(frame: pl.DataFrame, rule: pl.Series) -> pl.DataFrame:
     """The part that no judging changes. A record with no time has that of its arrival."""
-    nothing, source = (
-        pl.Series([None] * frame.height, dtype=pl.String),
-        source_column(frame.columns),
-    )
+    nothing = pl.Series([None] * frame.height, dtype=pl.String)
+    source = source_column(frame.columns)
     times = nothing.cast(pl.Float64)
     for name in [name for name in frame.columns if roles.named_role(name) == roles.TIME][:1]:
         try:
