@@ -103,9 +103,10 @@ def pages(folder, count=1_000_000):
             (f"Page: {name}", np.median(each), each.max())
             for name, each in zip(steps, times.T, strict=True)
         ]
-        said = json.dumps(
-            {"alert": alerts.filter(kind="novel")["id"][0], "action": "teach", "label": "normal"}
-        )
+        said = [
+            json.dumps({"alert": alert, "action": "teach", "label": "normal"})
+            for alert in alerts.filter(kind="novel")["id"][:5]
+        ]
         calls = {
             "Inbox, newest": ["inbox?order=newest"],
             "Inbox, incidents": ["inbox?order=hosts"],
@@ -116,12 +117,13 @@ def pages(folder, count=1_000_000):
                 "find",
                 json.dumps({"query": {"dst_port": 25, "duration": 3}, "k": 40}),
             ],
-            "A correction's preview": ["decisions/preview", said],
-            "Saving a correction": ["decisions", said],
+            "A correction's preview": ["decisions/preview", *said],
+            "Saving a correction": ["decisions", *said],
             "Inbox, while all are judged again": ["inbox"],
         }
-        for name, call in calls.items():
-            times = [1000 * timed(partial(ask, *call))[1] for _ in range(5)]
+        for name, (route, *bodies) in calls.items():
+            bodies = ((bodies or [None]) * 5)[:5]
+            times = [1000 * timed(partial(ask, route, body))[1] for body in bodies]
             rows.append((name, np.median(times), max(times)))
     table(["A million alerts and a million cases", "Median ms", "Worst of five"], rows)
 

@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from common import (
     BOTNET,
@@ -88,12 +90,12 @@ def corrections(folder, count=100_000):
     fresh = CaseBase.build(
         base.cases().drop("case_id", "family"), families=BOTNET, path=folder / "fresh.cases"
     )
-    rows = []
-    for name, path in (("Taught", base.path), ("Built afresh", fresh.path)):
-        opening = timed(lambda path=path: len(CaseBase.open(path)), 3)[1]
-        opened = CaseBase.open(path)
-        rate = records.height / timed(lambda opened=opened: opened.detect(records), 5)[1]
-        rows.append((name, rate, opening, 1000 * each if path == base.path else None))
+    both = [CaseBase.open(made.path) for made in (base, fresh)]
+    # In turns, so that the machine's load falls on both alike.
+    times = np.min([[timed(partial(b.detect, records))[1] for b in both] for _ in range(9)], axis=0)
+    opening = [timed(lambda b=b: len(CaseBase.open(b.path)), 3)[1] for b in both]
+    rates = (records.height / times).tolist()
+    rows = zip(("Taught", "Built afresh"), rates, opening, (1000 * each, None), strict=True)
     table(["125,000 cases and 100,000 more", "Records a second", "Open, s", "A change, ms"], rows)
 
 

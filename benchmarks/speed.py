@@ -120,8 +120,9 @@ def main(name="nsl-kdd"):
         header = ["Records a second", "casewise is faster by"]
         table(["Top 5", *header], retrieval(base, test, known, queries))
         table(["Verdicts", *header], detection(base, test, model, queries))
-        table(["From Python", "Median ms"], latencies(base, test))
-        table(["Command", "Seconds", "Peak MB"], commands(folder, train, test, options))
+        if name == "nsl-kdd":
+            table(["From Python", "Median ms"], latencies(base, test))
+            table(["Command", "Seconds", "Peak MB"], commands(folder, train, test, options))
 
 
 if __name__ == "__main__":

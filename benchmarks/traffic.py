@@ -129,7 +129,7 @@ def throughput(folder, first, second):
     casewise.CaseBase.build(first, families=BOTNET, path=folder / "ctu.cases").close()
     usual = casewise.read(SHARED / "formats/zeek/wikipedia.conn.log").drop(list(flows.SCHEMA))
     rows = second.select(list(flows.SCHEMA)).hstack(usual[np.arange(second.height) % usual.height])
-    for copies, fresh in ((1, False), (4, False), (36, False), (36, True)):
+    for copies, fresh in ((1, False), (8, False), (8, True)):
         write_log(folder / "conn.log", rows, copies, fresh)
         seconds, peak = command(
             "detect", folder / "ctu.cases", folder / "conn.log", "-o", folder / "out.csv"
