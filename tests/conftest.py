@@ -22,6 +22,11 @@ from casewise.traffic import zeek
 from casewise.traffic.simulation import KNOWN_ATTACKS, OFFICE, simulate
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Gzipped bytes hold the time, and the test processes must agree on names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("CASEWISE_DATA", Path(__file__).parents[2] / "shared"))
