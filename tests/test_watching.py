@@ -203,9 +203,9 @@ def test_a_log_rotated_twice_meanwhile_is_read_in_order(tmp_path):
         assert b"".join(iter(tail.read, b"")) == b"2,2\n3,3\n4,4\n"
 
 
-def test_a_lesson_does_not_decide_another_hosts_flow_of_the_same_moment(office):
-    ping = DAY[5].with_columns(src_ip=pl.lit("10.9.9.9"))
+def test_a_lesson_does_not_decide_a_flow_to_another_host_at_the_same_moment(office):
+    ping = DAY[5].with_columns(dst_ip=pl.lit("10.9.9.9"))
     office.teach(ping, "sweep")
-    other = ping.with_columns(src_ip=pl.lit("10.9.9.8"))
+    other = ping.with_columns(dst_ip=pl.lit("10.9.9.8"))
     found = office.detect(pl.concat([DAY[:300], ping, other]))["finding"]
     assert found[-2] == "taught" != found[-1]

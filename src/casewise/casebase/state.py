@@ -159,16 +159,17 @@ def taught_by(additions: Sequence[Addition]) -> dict[int, str]:
 
 
 def identities(flows: pl.DataFrame) -> Array:
-    """A hash of what makes each flow itself. Its context plays no part."""
+    """A hash of what makes each flow itself. Its context plays no part.
+
+    Nor does its source, as it is for a lesson's scope to say which sources it applies to.
+    """
     numbers = ["src_port", "dst_port", "src_bytes", "dst_bytes", "src_packets", "dst_packets"]
     columns = [
         as_seconds(flows["ts"]).round(3),
         *(flows[name].cast(pl.Float64, strict=False) for name in numbers),
     ]
-    hashes = [places(np.array([column.to_numpy() for column in columns]))]
-    for name in ("src_ip", "dst_ip"):
-        # Polars' own hashes may change between its versions, and these are stored.
-        address = flows[name].cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
-        letters = address.cast(pl.Binary).to_numpy().astype("S48")
-        hashes.append(fingerprints(letters.view(np.uint64).reshape(-1, 6)))
-    return fingerprints(np.column_stack(hashes))
+    # Polars' own hashes may change between its versions, and these are stored.
+    target = flows["dst_ip"].cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
+    letters = target.cast(pl.Binary).to_numpy().astype("S48").view(np.uint64).reshape(-1, 6)
+    numeric = places(np.array([column.to_numpy() for column in columns]))
+    return fingerprints(np.column_stack([numeric, letters]))
