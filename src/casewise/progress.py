@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 _reader: ContextVar[Callable[[str], None] | None] = ContextVar("reader", default=None)
@@ -21,13 +22,17 @@ def notice(text: str) -> None:
 
 
 @contextmanager
-def noticing(reader: Callable[[str], None]) -> Iterator[None]:
-    """Hand notices to `reader`, in place of warning."""
-    token = _reader.set(reader)
+def _set(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _reader.reset(token)
+        variable.reset(token)
+
+
+def noticing(reader: Callable[[str], None]) -> AbstractContextManager[None]:
+    """Hand notices to `reader`, in place of warning."""
+    return _set(_reader, reader)
 
 
 def report(step: str) -> None:
@@ -35,10 +40,5 @@ def report(step: str) -> None:
         listener(step)
 
 
-@contextmanager
-def listening(listener: Callable[[str], None]) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+def listening(listener: Callable[[str], None]) -> AbstractContextManager[None]:
+    return _set(_listener, listener)
